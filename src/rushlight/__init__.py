@@ -1,0 +1,83 @@
+"""PyTorch's programming model on JAX: `import rushlight as torch`."""
+
+from typing import Any as _Any
+
+from rushlight import autograd as autograd
+from rushlight import fft as fft
+from rushlight import linalg as linalg
+from rushlight import nn as nn
+from rushlight import optim as optim
+from rushlight import signal as signal
+from rushlight import special as special
+from rushlight import utils as utils
+from rushlight._device import device as device
+from rushlight._device import get_default_device as get_default_device
+from rushlight._device import set_default_device as set_default_device
+from rushlight._dtypes import bfloat16 as bfloat16
+from rushlight._dtypes import bool_ as _bool
+from rushlight._dtypes import can_cast as can_cast
+from rushlight._dtypes import complex32 as complex32
+from rushlight._dtypes import complex64 as complex64
+from rushlight._dtypes import complex128 as complex128
+from rushlight._dtypes import dtype as dtype
+from rushlight._dtypes import float8_e4m3fn as float8_e4m3fn
+from rushlight._dtypes import float8_e4m3fnuz as float8_e4m3fnuz
+from rushlight._dtypes import float8_e5m2 as float8_e5m2
+from rushlight._dtypes import float8_e5m2fnuz as float8_e5m2fnuz
+from rushlight._dtypes import float8_e8m0fnu as float8_e8m0fnu
+from rushlight._dtypes import float16 as float16
+from rushlight._dtypes import float32 as float32
+from rushlight._dtypes import float64 as float64
+from rushlight._dtypes import get_default_dtype as get_default_dtype
+from rushlight._dtypes import int8 as int8
+from rushlight._dtypes import int16 as int16
+from rushlight._dtypes import int32 as int32
+from rushlight._dtypes import int64 as int64
+from rushlight._dtypes import promote_types as promote_types
+from rushlight._dtypes import set_default_dtype as set_default_dtype
+from rushlight._dtypes import uint8 as uint8
+from rushlight._dtypes import uint16 as uint16
+from rushlight._dtypes import uint32 as uint32
+from rushlight._dtypes import uint64 as uint64
+from rushlight._errors import OutOfMemoryError as OutOfMemoryError
+from rushlight._errors import missing_name as _missing_name
+from rushlight._formats import channels_last as channels_last
+from rushlight._formats import channels_last_3d as channels_last_3d
+from rushlight._formats import contiguous_format as contiguous_format
+from rushlight._formats import jagged as jagged
+from rushlight._formats import layout as layout
+from rushlight._formats import memory_format as memory_format
+from rushlight._formats import preserve_format as preserve_format
+from rushlight._formats import sparse_bsc as sparse_bsc
+from rushlight._formats import sparse_bsr as sparse_bsr
+from rushlight._formats import sparse_coo as sparse_coo
+from rushlight._formats import sparse_csc as sparse_csc
+from rushlight._formats import sparse_csr as sparse_csr
+from rushlight._formats import strided as strided
+from rushlight._ops.arrangement.public import *
+from rushlight._ops.core.public import *
+from rushlight._ops.display.public import *
+from rushlight._ops.linear.public import *
+from rushlight._ops.neural.public import *
+from rushlight._ops.pointwise.public import *
+from rushlight._ops.random.public import *
+from rushlight._ops.reduction.public import *
+from rushlight._ops.spatial.public import *
+from rushlight._ops.spectral.public import *
+from rushlight._shapes import Size as Size
+from rushlight._tensor import Tensor as Tensor
+from rushlight.autograd.grad_mode import enable_grad as enable_grad
+from rushlight.autograd.grad_mode import inference_mode as inference_mode
+from rushlight.autograd.grad_mode import is_grad_enabled as is_grad_enabled
+from rushlight.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
+from rushlight.autograd.grad_mode import no_grad as no_grad
+from rushlight.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+
+bool = _bool
+short, int, long = int16, int32, int64
+half, float, double = float16, float32, float64
+chalf, cfloat, cdouble = complex32, complex64, complex128
+
+
+def __getattr__(name: str) -> _Any:
+    raise _missing_name(__name__, name)

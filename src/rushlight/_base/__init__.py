@@ -1,0 +1,35 @@
+"""A tensor's state, and the few helpers through which every op reads, records, views and writes."""
+
+from rushlight._base.arguments import binary_operator as binary_operator
+from rushlight._base.arguments import numpy_keywords as numpy_keywords
+from rushlight._base.arguments import reflected_operator as reflected_operator
+from rushlight._base.arguments import result_tuple as result_tuple
+from rushlight._base.arrays import cast as cast
+from rushlight._base.arrays import precision as precision
+from rushlight._base.arrays import require_kind as require_kind
+from rushlight._base.arrays import widened as widened
+from rushlight._base.promotion import AS_GIVEN as AS_GIVEN
+from rushlight._base.promotion import COMMON as COMMON
+from rushlight._base.promotion import COMPARED as COMPARED
+from rushlight._base.promotion import TO_FLOAT as TO_FLOAT
+from rushlight._base.promotion import Promotion as Promotion
+from rushlight._base.promotion import common_dtype as common_dtype
+from rushlight._base.reading import peek as peek
+from rushlight._base.recording import autocast_lower as autocast_lower
+from rushlight._base.recording import autocast_widen as autocast_widen
+from rushlight._base.recording import check as check
+from rushlight._base.recording import collate as collate
+from rushlight._base.recording import convert as convert
+from rushlight._base.recording import create as create
+from rushlight._base.recording import filled as filled
+from rushlight._base.recording import from_host as from_host
+from rushlight._base.recording import record as record
+from rushlight._base.recording import record_many as record_many
+from rushlight._base.recording import with_layout_of as with_layout_of
+from rushlight._base.state import Number as Number
+from rushlight._base.state import TensorBase as TensorBase
+from rushlight._base.viewing import view_of as view_of
+from rushlight._base.writing import inplace as inplace
+from rushlight._base.writing import into as into
+from rushlight._base.writing import overwrite as overwrite
+from rushlight._base.writing import pointwise as pointwise

@@ -1,0 +1,65 @@
+"""Getting at what a tensor holds now: as a value to record with, or as numbers on the host."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._base.state import TensorBase, is_whole, window_of
+from rushlight._device import CPU
+from rushlight._shapes import inverse_order
+from rushlight._trace.recording import apply, are_at_hand, on_host, raise_deferred_errors
+from rushlight._trace.values import Form, Host, Value, array_type
+from rushlight._trace.windows import host_window, in_memory_order, window_op
+
+
+def read(tensor: TensorBase) -> Value:
+    """Return the tensor's present contents, which no later write can change."""
+    storage, window = tensor._storage, tensor._window
+    value = storage.value or storage.reclaim()
+    if value is not None:
+        if window is None or is_whole(window, value.type):
+            return value
+        # A small moving part of finished data is a batch. Copying it now keeps the data set out of the program.
+        batch = window.moves and tensor._edge is None and 2 * window.layout.numel <= value.type.numel
+        if not (batch and is_at_hand(tensor)):
+            signature, offset = window_op(window, value.type)
+            return apply(signature, [value, *offset])[0]
+    return Value(array_type(tensor._type.shape, tensor._type.dtype), np.array(host_view(tensor), order="C"))
+
+
+def is_at_hand(tensor: TensorBase) -> bool:
+    """Tell whether the host can see a tensor's numbers without running anything."""
+    value = tensor._storage.value
+    return value is None or (value.type.device is CPU and value.type.form is Form.ARRAY and are_at_hand((value,)))
+
+
+def host_view(tensor: TensorBase) -> Host:
+    """Return a CPU tensor that has nothing pending as a NumPy view of its storage."""
+    storage, value = tensor._storage, tensor._storage.value
+    if value is None:
+        memory = storage.memory
+    else:
+        array = np.asarray(value.data)
+        if tensor._window is None:
+            return array
+        memory = in_memory_order(array, storage.order)
+        if not np.may_share_memory(memory, array):
+            # Keep the rearranged copy, or reading each row in turn would make it again every time.
+            value.data = memory if storage.order is None else memory.transpose(inverse_order(storage.order))
+            value.donatable = False
+    _, layout, kind, offset, _ = window_of(tensor)
+    return host_window(memory, layout, kind, offset)
+
+
+def peek(tensor: TensorBase) -> Host:
+    """Return a tensor's numbers as an ndarray, to be looked at now and neither kept nor changed. Flushes."""
+    value = tensor._storage.value
+    if value is None:
+        raise_deferred_errors()
+    elif tensor._window is None:
+        return on_host(value)
+    elif value.type.device is not CPU:
+        return on_host(read(tensor))
+    else:
+        on_host(value)
+    return host_view(tensor)

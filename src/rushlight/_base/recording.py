@@ -1,0 +1,221 @@
+"""Applying a pure JAX function to tensors.
+
+Positional arguments are operands: tensors, Python numbers or `None`. Keyword arguments are static: hashable, part of
+the program, and compared with `==`. The function runs once per signature, so checks inside it cost nothing on repeat.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rushlight import _dtypes
+from rushlight._base.arrays import cast
+from rushlight._base.promotion import AS_GIVEN, Promotion, promote
+from rushlight._base.reading import host_view, is_at_hand, peek, read
+from rushlight._base.state import Number, TensorBase, nest, wrap
+from rushlight._base.viewing import edge_of
+from rushlight._device import CPU, META, device
+from rushlight._dtypes import Category, computing_type, dtype
+from rushlight._graph import nodes
+from rushlight._graph.modes import modes
+from rushlight._graph.nodes import Edge
+from rushlight._shapes import Shape, broadcast
+from rushlight._trace.broadcasting import Broadcast, broadcasts
+from rushlight._trace.recording import apply, defer_check
+from rushlight._trace.signature import Signature, intern, recent
+from rushlight._trace.values import ArrayType, Form, Host, array_type, host_value, number_value
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+Pure = Callable[..., Any]
+
+
+def run(
+    build: Callable[..., Signature], fn: Pure, option: Any, operands: Sequence[Any], static: dict[str, Any]
+) -> list[Tensor]:
+    """Record `fn`, with the signature that `build(fn, option, operand types, static)` makes the first time."""
+    key: list[Any] = [fn, option, _dtypes._default]
+    values = []
+    edges: list[Edge | None] = []
+    for operand in operands:
+        if isinstance(operand, TensorBase):
+            value = operand._storage.value
+            if value is None or operand._window is not None:
+                edge_of(operand)
+                value = read(operand)
+            edges.append(operand._edge)
+        elif operand is None:
+            key.append(None)
+            continue
+        else:
+            value = number_value(operand)
+            edges.append(None)
+        values.append(value)
+        key.append(value.type)
+    frozen = (*key, *static.items()) if static else tuple(key)
+    signature = recent.get(frozen) or intern(frozen, build, fn, option, key[3:], static)
+    if any(edges) and modes.grad:
+        return [wrap(value, edge) for value, edge in nodes.record(signature, values, edges)]
+    return list(map(wrap, apply(signature, values)))
+
+
+def _name(fn: Pure) -> str:
+    return str(fn.__name__).strip("_")
+
+
+def _bound(fn: Pure, kinds: Sequence[ArrayType | None], static: dict[str, Any]) -> Pure:
+    def call(*arrays: Any) -> Sequence[Any]:
+        supply = iter(arrays)
+        results = fn(*[kind and next(supply) for kind in kinds], **static)
+        return results if isinstance(results, (tuple, list)) else (results,)
+
+    return call
+
+
+def _general(fn: Pure, place: device | None, kinds: Sequence[ArrayType | None], static: dict[str, Any]) -> Signature:
+    return Signature(_name(fn), _bound(fn, kinds, static), [kind for kind in kinds if kind], place=place)
+
+
+def elementwise(fn: Pure, rule: Promotion, given: Sequence[ArrayType | None], static: dict[str, Any]) -> Signature:
+    """Return the signature that promotes, broadcasts and applies `fn`."""
+    name, kinds = _name(fn), [kind for kind in given if kind]
+    try:
+        shape = broadcast(*[kind.shape for kind in kinds])
+    except RuntimeError as error:
+        raise RuntimeError(f"{name}: {error}") from None
+    common = promote(kinds[rule.skip :], rule.to_float) if rule.skip < len(kinds) else None
+    working = computing_type(common) if common and rule.widens else common
+    # Numbers and 0-d tensors go straight to the working type; rounding 1e5 to float16 first would overflow.
+    exact = tuple([kind.ndim == 0 for kind in kinds]) if working is not common else ()
+    call = _bound(fn, given, static)
+
+    def promoted(*arrays: Any) -> list[Any]:
+        operands = list(arrays)
+        for index in range(rule.skip, len(operands)):
+            assert common and working
+            operands[index] = cast(
+                cast(arrays[index], common) if exact and not exact[index] else arrays[index], working
+            )
+        full = jnp.broadcast_shapes(*[array.shape for array in arrays])
+        results = [jnp.asarray(result) for result in call(*operands)]
+        results = [result if result.shape == full else jnp.broadcast_to(result, full) for result in results]
+        return [cast(r, common) if common and exact and r.dtype == jnp.float32 else r for r in results]
+
+    scalars = tuple([kind and (kind if kind.form is Form.NUMBER else array_type((), kind.dtype)) for kind in given])
+    key = (elementwise, fn, rule, common, exact, scalars, *static.items())
+    template = intern(key, Signature, name, promoted, [kind for kind in scalars if kind])
+    if broadcasts(template):
+        return Broadcast(template, promoted, kinds, shape, [shape] * len(template.results))
+    return Signature(name, promoted, kinds, [(shape, result.dtype) for result in template.results])
+
+
+def record(fn: Pure, /, *operands: Any, **static: Any) -> Tensor:
+    """Return the result of a pure function that yields one array."""
+    return run(_general, fn, None, operands, static)[0]
+
+
+def record_many(fn: Pure, /, *operands: Any, **static: Any) -> list[Tensor]:
+    """Return the results of a pure function that yields a tuple of arrays."""
+    return run(_general, fn, None, operands, static)
+
+
+def create(fn: Pure, place: device, /, *numbers: Any, **static: Any) -> Tensor:
+    """Return the result, on a given device, of a pure function that needs no tensor."""
+    return run(_general, fn, place, numbers, static)[0]
+
+
+def filled(shape: Shape, number: Number, kind: dtype, place: device) -> Tensor:
+    """Return a tensor that is `number` everywhere."""
+    return wrap(nodes.filled(array_type(shape, kind, place), number))
+
+
+def from_host(array: Host, place: device = CPU) -> Tensor:
+    """Return a tensor that takes over `array`, which the caller must not keep."""
+    value = host_value(array)
+    return wrap(value if place is CPU else nodes.transfer((value, None), place)[0])
+
+
+def collate(fn: Pure, /, *operands: Any, **static: Any) -> Tensor:
+    """Like `record`, but run at once on finished CPU tensors that need no gradient, so batching stays out of programs.
+
+    `fn` takes the keyword `xp`, which is `numpy` or `jax.numpy`.
+    """
+    for operand in operands:
+        if isinstance(operand, TensorBase) and (not is_at_hand(operand) or (edge_of(operand) and modes.grad)):
+            return record(fn, *operands, xp=jnp, **static)
+    result = np.asarray(_on_host(fn, operands, static))
+    return wrap(host_value(result if result.base is None else result.copy()))
+
+
+def _on_host(fn: Pure, operands: Sequence[Any], static: dict[str, Any]) -> Any:
+    # Views, so that a function which returns an operand unchanged is seen not to own its result.
+    arrays = [host_view(operand).view() if isinstance(operand, TensorBase) else operand for operand in operands]
+    return fn(*arrays, xp=np, **static)
+
+
+def check(
+    failed: Pure, /, *operands: Any, error: type[Exception], message: str, now: bool = False, **static: Any
+) -> None:
+    """Raise `error(message)` if `failed(*operands, xp=..., **static)`, a 0-d boolean, is true.
+
+    It is raised at once if the host has the operands, or if `now` asks for a flush; otherwise at the next read.
+    """
+    if all(is_at_hand(operand) for operand in operands if isinstance(operand, TensorBase)):
+        with np.errstate(all="ignore"):
+            if _on_host(failed, operands, static):
+                raise error(message)
+        return
+    flag = record(failed, *operands, xp=jnp, **static)
+    if not now or flag._type.form is Form.TRACER or flag._type.device is META:
+        defer_check(read(flag), error, message)
+    elif peek(flag):
+        raise error(message)
+
+
+def _to_copy(array: jax.Array, to: dtype) -> jax.Array:
+    return cast(array, to)
+
+
+def convert(tensor: Tensor, to: dtype) -> Tensor:
+    """Return `tensor` itself if it has dtype `to`, or else a converted copy."""
+    if tensor._type.dtype is to:
+        return tensor
+    return with_layout_of(run(elementwise, _to_copy, AS_GIVEN, (tensor,), {"to": to})[0], tensor)
+
+
+def with_layout_of(fresh: Tensor, *operands: Any) -> Tensor:
+    """Give a new result the order of strides of the first operand that has its shape, and return it."""
+    for operand in operands:
+        if isinstance(operand, TensorBase) and operand._type.shape == fresh._type.shape:
+            if operand._window is None or operand._window.layout.contiguous:
+                break
+            layout = operand._window.layout
+            if not layout.expanded:
+                return nest(fresh, layout.order or tuple(sorted(range(fresh.ndim), key=lambda d: -layout.strides[d])))
+    return fresh
+
+
+def autocast_lower(*tensors: Any) -> Sequence[Any]:
+    """Return the operands of a product, in the lower precision if autocast is on. `None` passes through."""
+    lower = modes.autocast.get(tensors[0]._type.device.type) if modes.autocast else None
+    return tensors if lower is None else _autocast(tensors, lower)
+
+
+def autocast_widen(*tensors: Any) -> Sequence[Any]:
+    """Return the operands of an op that needs float32's range, in float32 if autocast is on."""
+    active = modes.autocast and tensors[0]._type.device.type in modes.autocast
+    return _autocast(tensors, _dtypes.float32) if active else tensors
+
+
+def _autocast(tensors: Sequence[Any], to: dtype) -> list[Any]:
+    def eligible(tensor: Any) -> bool:
+        kind = tensor._type.dtype if isinstance(tensor, TensorBase) else None
+        return kind is not None and kind._category is Category.FLOAT and kind is not _dtypes.float64
+
+    return [convert(tensor, to) if eligible(tensor) else tensor for tensor in tensors]

@@ -1,0 +1,130 @@
+"""Device names, and the JAX devices behind them. Naming a device starts no backend; placing data on one does."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import Any
+
+import jax
+
+_TYPES = ("cpu", "cuda", "gpu", "tpu", "meta", "mps", "xpu", "xla", "hpu", "mtia", "hip", "ipu", "vulkan", "lazy")
+_ACCELERATOR_TYPES = ("cuda", "gpu", "tpu")
+_interned: dict[tuple[str, int | None], device] = {}
+
+
+class device:
+    """Where a tensor lives. As a context manager, it is where factories put their results."""
+
+    __module__ = "rushlight"
+    __slots__ = ("index", "type")
+    type: str
+    index: int | None
+
+    def __new__(cls, type: str | int | device, index: int | None = None) -> device:
+        key = _parse(type, index)
+        if key not in _interned:
+            self = object.__new__(cls)
+            self.type, self.index = key
+            _interned.setdefault(key, self)
+        return _interned[key]
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return (
+            f"device(type='{self.type}')" if self.index is None else f"device(type='{self.type}', index={self.index})"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.type,) if self.index is None else (self.type, self.index)
+
+    def __enter__(self) -> device:
+        choice.entered.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        choice.entered.pop()
+
+
+def _parse(spec: Any, index: int | None) -> tuple[str, int | None]:
+    if isinstance(spec, device):
+        return spec.type, spec.index
+    if isinstance(spec, int):
+        spec, index = "cuda", spec
+    if not isinstance(spec, str):
+        raise TypeError(f"device: expected a string, an index or a device, got {type(spec).__name__}")
+    kind, colon, number = spec.partition(":")
+    if kind not in _TYPES:
+        raise RuntimeError(f"Expected one of {', '.join(_TYPES)} device type at start of device string: {spec}")
+    if colon and (not number.isdigit() or index is not None):
+        raise RuntimeError(f"Invalid device string: '{spec}'")
+    if index is not None and index < 0:
+        raise RuntimeError(f"Device index must not be negative, got {index}")
+    return kind, int(number) if colon else index
+
+
+class _Choice(threading.local):
+    """The devices that this thread has chosen."""
+
+    def __init__(self) -> None:
+        self.entered: list[device] = []
+        self.accelerator_index = 0
+
+
+choice = _Choice()
+CPU = device("cpu")
+META = device("meta")
+_default = CPU
+
+
+def get_default_device() -> device:
+    """Return the device that factories use when they are given none."""
+    return resolve(None)
+
+
+def set_default_device(device: Any) -> None:
+    """Choose the device that factories use when they are given none; `None` restores the CPU."""
+    global _default
+    _default = CPU if device is None else resolve(device)
+
+
+def resolve(spec: Any) -> device:
+    """Return the one name that tensors carry for the device meant by a `device=` argument."""
+    if spec is None:
+        spec = choice.entered[-1] if choice.entered else _default
+    if spec is CPU:
+        return CPU
+    named = device(spec)
+    if named.type in ("cpu", "meta"):
+        return device(named.type)
+    if named.type not in _ACCELERATOR_TYPES:
+        raise RuntimeError(f"rushlight has no '{named.type}' device; it runs on 'cpu' and on 'cuda' (a GPU or a TPU)")
+    found = accelerators()
+    if not found or named.type not in ("cuda", found[0].platform):
+        raise RuntimeError(
+            f"device '{named}' is not available: JAX found no such accelerator. "
+            "Install rushlight[cuda] for an NVIDIA GPU or rushlight[tpu] for a TPU"
+        )
+    index = choice.accelerator_index if named.index is None else named.index
+    if index >= len(found):
+        raise RuntimeError(f"invalid device ordinal: asked for '{named}', but there are only {len(found)} devices")
+    return device("cuda", index)
+
+
+@functools.cache
+def accelerators() -> list[Any]:
+    """Return this process's JAX devices that go by the name of "cuda"."""
+    return [found for found in jax.local_devices() if found.platform != "cpu"]
+
+
+@functools.cache
+def jax_device(place: device) -> Any:
+    """Return the JAX device behind a resolved name."""
+    return jax.local_devices(backend="cpu")[0] if place is CPU else accelerators()[place.index or 0]
+
+
+def from_jax_device(found: Any) -> device:
+    """Return the name of a JAX device."""
+    return device("cuda", accelerators().index(found)) if found in accelerators() else CPU

@@ -1,0 +1,39 @@
+"""Exception types, and the means to point a message at the user's own line."""
+
+import os
+import sys
+from typing import NamedTuple
+
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class LinAlgError(RuntimeError):
+    """A matrix does not have the property that a factorisation or a solver needs."""
+
+
+class OutOfMemoryError(RuntimeError):
+    """A device could not allocate a result."""
+
+
+class Line(NamedTuple):
+    """A place in the user's program."""
+
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+def user_line() -> Line:
+    """Return the innermost line on the stack that is not rushlight's."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def missing_name(module: str, name: str) -> AttributeError:
+    """Return the error that a module's `__getattr__` raises for a name that rushlight lacks."""
+    spelled = module.replace("rushlight", "torch", 1)
+    return AttributeError(f"module '{spelled}' has no attribute '{name}': rushlight does not provide it")

@@ -1,0 +1,221 @@
+"""The autograd graph. Nodes hold values and older nodes, never tensors, so a later write cannot change them."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from rushlight._device import META, device
+from rushlight._graph.derivative import Derivative, derivative_of
+from rushlight._trace import xla
+from rushlight._trace.broadcasting import Broadcast
+from rushlight._trace.recording import apply, finish
+from rushlight._trace.signature import Signature, intern, recent
+from rushlight._trace.values import ArrayType, Form, Value, array_type, number_value
+
+Edge = tuple["Node", int]
+"""A node, and which of its results."""
+
+Gradient = tuple[Value, Edge | None]
+"""A cotangent, and its own history when gradients are being recorded."""
+
+Gradients = list[Gradient | None]
+
+_ages = itertools.count()
+
+creation_observers: list[Callable[[Node], None]] = []
+"""Told of each new node."""
+
+
+class Hooks:
+    """Callbacks on a node, keyed by handle, in the order that the engine runs them."""
+
+    def __init__(self) -> None:
+        self.on_result: dict[int, tuple[int, Callable[[Gradient], Gradient]]] = {}
+        self.retainers: dict[int, Callable[[Gradient], None]] = {}  # Keyed by result.
+        self.before: dict[int, Callable[[Gradients], Gradients]] = {}
+        self.after: dict[int, Callable[[Gradients, Gradients], Gradients]] = {}
+
+
+class Node:
+    """Turns the gradients of some results into one gradient for each of its edges."""
+
+    __slots__ = ("__dict__", "__weakref__", "age", "edges", "hooks", "name", "results")
+
+    def __init__(self, name: str, results: Sequence[ArrayType], edges: Sequence[Edge]) -> None:
+        self.name = name
+        self.results = results
+        self.edges = edges
+        self.hooks: Hooks | None = None
+        self.age = next(_ages)  # Every edge leads to a smaller age, so age alone orders the backward pass.
+        for observer in creation_observers:
+            observer(self)
+
+    def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
+        """Return the gradient along each edge. At least one of `gradients` is present."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of what only `pull` needed."""
+
+    def hooked(self) -> Hooks:
+        """Return this node's hooks, making room for them if there are none."""
+        if self.hooks is None:
+            self.hooks = Hooks()
+        return self.hooks
+
+
+class Leaf(Node):
+    """The end of a path. Its owner, if it has one, is held weakly, because the owner holds it."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, owner: Any, kind: ArrayType) -> None:
+        super().__init__("accumulate", (kind,), ())
+        self.owner = None if owner is None else weakref.ref(owner)
+
+    def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
+        owner = None if self.owner is None else self.owner()
+        if owner is not None:
+            owner._accumulate(gradients[0])
+        return ()
+
+
+def already_freed(name: str) -> RuntimeError:
+    """Return the error for going through a node after its saved values were released."""
+    return RuntimeError(
+        f"Trying to backward through the graph a second time: the values that {name} saved are freed. "
+        "Pass retain_graph=True to the first backward, or detach what is carried from one step to the next"
+    )
+
+
+class OpNode(Node):
+    """A recorded op."""
+
+    __slots__ = ("derivative", "saved")
+
+    def __init__(self, derivative: Derivative, saved: list[Value], edges: Sequence[Edge], name: str) -> None:
+        Node.__init__(self, name, derivative.signature.results, edges)
+        self.derivative = derivative
+        self.saved: list[Value] | None = saved
+
+    def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
+        derivative, saved = self.derivative, self.saved
+        if saved is None:
+            raise already_freed(self.name)
+        if derivative.has_loop and not create_graph:
+            gradients = [
+                (zeros(kind), None) if gradient is None and wanted else gradient
+                for gradient, kind, wanted in zip(
+                    gradients, self.results, derivative.signature.differentiable, strict=True
+                )
+            ]
+        signature = derivative.pullback(tuple([gradient and gradient[0].type for gradient in gradients]), create_graph)
+        cotangents = [gradient[0] for gradient in gradients if gradient]
+        values = saved[: len(signature.operands) - len(cotangents)] + cotangents
+        if not create_graph:
+            return [(value, None) for value in apply(signature, values)]
+        supply = iter(self.edges)
+        edges = [next(supply) if need else None for need in derivative.needs]
+        history = [edges[index] for index in derivative.reads] + [gradient[1] for gradient in gradients if gradient]
+        return record(signature, values, history)
+
+    def release(self) -> None:
+        if self.saved and not self.derivative.signature.linear:
+            # PyTorch lets a graph that saved no tensor be walked again, but a factor or a divisor counts as one.
+            if self.name in ("mul", "div") or any(value.type.form is not Form.NUMBER for value in self.saved):
+                self.saved = None
+
+
+def link(signature: Signature, edges: Sequence[Edge | None], numbers: list[Value], name: str) -> OpNode:
+    """Return the node of a linear op without running it. Its operands are arrays with `edges`, then `numbers`."""
+    derivative = derivative_of(signature, tuple([edge is not None for edge in edges] + [False] * len(numbers)))
+    return OpNode(derivative, numbers, [edge for edge in edges if edge], name)
+
+
+def record(signature: Signature, operands: Sequence[Value], edges: Sequence[Edge | None]) -> list[Gradient]:
+    """Apply an op, and give each differentiable result a history if any operand has one."""
+    present = [edge for edge in edges if edge]
+    if not present or True not in signature.differentiable:
+        return [(value, None) for value in apply(signature, operands)]
+    derivative = derivative_of(signature, tuple([edge is not None for edge in edges]))
+    results = apply(derivative.forward, operands, True)
+    count = len(signature.results)
+    node = OpNode(
+        derivative, [operands[index] for index in derivative.reads] + results[count:], present, signature.name
+    )
+    if count == 1:
+        return [(results[0], (node, 0))]
+    return [(results[i], (node, i) if wanted else None) for i, wanted in enumerate(signature.differentiable)]
+
+
+def add(first: Gradient, second: Gradient) -> Gradient:
+    """Return the sum of two gradients of the same result."""
+    key = (add, first[0].type, second[0].type)
+    signature = recent.get(key) or intern(key, _adding, first[0].type, second[0].type)
+    if first[1] is None and second[1] is None:
+        return apply(signature, (first[0], second[0]))[0], None
+    return record(signature, (first[0], second[0]), (first[1], second[1]))[0]
+
+
+def _sum(first: Any, second: Any) -> tuple[Any]:
+    return (jnp.add(first, second),)
+
+
+def _adding(first: ArrayType, second: ArrayType) -> Signature:
+    scalar = array_type((), first.dtype)
+    template = intern((_sum, scalar), Signature, "add", _sum, (scalar, scalar))
+    return Broadcast(template, _sum, (first, second), first.shape, [first.shape])
+
+
+def filled(kind: ArrayType, number: complex) -> Value:
+    """Return a pending value of type `kind` that is `number` everywhere."""
+    operand = number_value(number)
+    key = (filled, kind, operand.type)
+    return apply(recent.get(key) or intern(key, _filling, kind, operand.type), (operand,))[0]
+
+
+def zeros(kind: ArrayType) -> Value:
+    """Return a value of type `kind` that is zero everywhere."""
+    return filled(kind, 0)
+
+
+def _filling(kind: ArrayType, number: ArrayType) -> Signature:
+    def fill(value: Any) -> tuple[Any]:
+        return (jnp.full(kind.shape, value.astype(kind.dtype._numpy)),)
+
+    if not kind.shape:
+        return Signature("full", fill, (number,), None, kind.device)
+    scalar = array_type((), kind.dtype)
+    template = intern((filled, scalar, number), _filling, scalar, number)
+    return Broadcast(template, fill, (number,), kind.shape, [kind.shape], kind.device)
+
+
+class Transfer(Node):
+    """A move between devices, which cuts the trace because a program runs on one."""
+
+    __slots__ = ("source",)
+    source: device
+
+    def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
+        return [gradients[0] and transfer(gradients[0], self.source)]
+
+
+def transfer(variable: Gradient, place: device) -> Gradient:
+    """Return a value on another device, with a history if it had one."""
+    value, edge = variable
+    kind = array_type(value.type.shape, value.type.dtype, place, value.type.form)
+    if place is META:
+        moved = Value(kind)
+    else:
+        moved = Value(kind, value.data if kind.form is Form.TRACER else xla.put(finish(value), place))
+        value.donatable = False  # The transfer may still be reading it.
+    if edge is None:
+        return moved, None
+    node = Transfer("to", (kind,), (edge,))
+    node.source = value.type.device
+    return moved, (node, 0)

@@ -1,0 +1,1 @@
+"""Every op, defined once, in a module named for its family."""

@@ -1,0 +1,191 @@
+"""Copies: to another dtype, device or memory format, and into an existing tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rushlight import _device, _dtypes
+from rushlight._base import AS_GIVEN, Number, TensorBase, convert, filled, from_host, overwrite, with_layout_of
+from rushlight._base.reading import is_at_hand, read
+from rushlight._base.recording import elementwise, run
+from rushlight._base.state import nest, wrap
+from rushlight._base.viewing import edge_of
+from rushlight._base.writing import refuse_overlap, replacing
+from rushlight._dtypes import Category, as_dtype, dtype
+from rushlight._formats import contiguous_format, format_order, memory_format, preserve_format
+from rushlight._graph.modes import modes
+from rushlight._graph.nodes import transfer
+from rushlight._ops.core.views import broadcast_to
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _clone(array: Array) -> Array:
+    return array
+
+
+def in_format(fresh: Tensor, format: memory_format | None, like: Tensor | None = None) -> Tensor:
+    """Give a new tensor the strides of a memory format, or by default those of `like`, and return it."""
+    if format is None or format is preserve_format:
+        return with_layout_of(fresh, like)
+    return nest(fresh, format_order(format, fresh.ndim))
+
+
+def clone(input: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
+    """Return a tensor with the same contents and a storage of its own. Nothing is copied until one is written to."""
+    recorded = modes.grad and edge_of(input)
+    return in_format(
+        run(elementwise, _clone, AS_GIVEN, (input,), {})[0] if recorded else wrap(read(input)), memory_format, input
+    )
+
+
+def _contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    """Return this tensor if its elements are consecutive in `memory_format`, or else a copy in which they are."""
+    return self if self.is_contiguous(memory_format) else clone(self, memory_format=memory_format)
+
+
+def moved(tensor: Tensor, place: _device.device) -> Tensor:
+    """Return `tensor` itself if it is on `place`, or else a copy there."""
+    if tensor._type.device is place:
+        return tensor
+    edge = edge_of(tensor) if modes.grad else None
+    return with_layout_of(wrap(*transfer((read(tensor), edge), place)), tensor)
+
+
+def parse_to(
+    *arguments: Any, **keywords: Any
+) -> tuple[_device.device | None, dtype | None, bool, memory_format | None]:
+    """Return the device, dtype, `copy` and memory format that the arguments of a `to` method ask for."""
+    names = ["device", "dtype", "non_blocking", "copy"]
+    if arguments and isinstance(arguments[0], TensorBase):
+        arguments = (arguments[0].device, arguments[0].dtype, *arguments[1:])
+    elif arguments and isinstance(arguments[0], (dtype, type)):
+        names.remove("device")
+    given = dict(zip(names, arguments, strict=False))
+    if len(arguments) > len(names) or keywords.keys() - ({"device", "memory_format", *names} - given.keys()):
+        raise TypeError("to() takes a device and/or a dtype, or a tensor, then non_blocking, copy and memory_format")
+    given |= keywords
+    place = None if given.get("device") is None else _device.resolve(given["device"])
+    kind = None if given.get("dtype") is None else as_dtype(given["dtype"])
+    return place, kind, given.get("copy", False), given.get("memory_format")
+
+
+def _to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Return this tensor with another device, dtype or memory format; itself if nothing changes and `copy` is false.
+
+    Transfers never block, so `non_blocking` makes no difference.
+    """
+    place, kind, copy, format = parse_to(*args, **kwargs)
+    result = moved(convert(self, kind or self._type.dtype), place or self._type.device)
+    reordered = format is not None and not result.is_contiguous(format)
+    return clone(result, memory_format=format) if reordered or (copy and result is self) else result
+
+
+def _caster(kind: dtype) -> Any:
+    def method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+        return convert(self, kind) if memory_format is None else _to(self, kind, memory_format=memory_format)
+
+    method.__doc__ = f"Return this tensor as {kind}."
+    return method
+
+
+def _type_as(self: Tensor, other: Tensor) -> Tensor:
+    """Return this tensor with the dtype and device of `other`."""
+    return _to(self, other)
+
+
+def _cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """Return this tensor on the CPU."""
+    return _to(self, _device.CPU, memory_format=memory_format)
+
+
+def _cuda(
+    self: Tensor, device: Any = None, non_blocking: bool = False, memory_format: memory_format | None = None
+) -> Tensor:
+    """Return this tensor on the machine's accelerator."""
+    return _to(self, "cuda" if device is None else device, memory_format=memory_format)
+
+
+def _copy_(self: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Tensor:
+    """Write `src`, broadcast and converted, into this tensor."""
+    if not isinstance(src, TensorBase):
+        return fill_(self, src)
+    refuse_overlap(self, (src,))
+    if src._type.shape != self._type.shape:
+        src = broadcast_to(src, self._type.shape)
+    if modes.grad and self._origin is None and (self._edge or edge_of(src)):
+        src = replacing(self, moved(src, self._type.device))
+    return overwrite(self, src)
+
+
+def require_fits(number: Any, kind: dtype) -> None:
+    """Refuse a number that would overflow as an element of type `kind`."""
+    if kind._category is Category.INTEGER:
+        limit = 2 ** (8 * kind.itemsize - kind.is_signed)
+        fits = not number.imag and -limit - (not kind.is_signed) < number.real + kind.is_signed and number.real < limit
+    elif kind._category is Category.FLOAT:
+        largest = _LARGEST.get(kind, math.inf)
+        fits = not number.imag and not largest < abs(number.real) < math.inf
+    else:
+        fits = True
+    if not fits:
+        raise RuntimeError(f"value cannot be converted to type {kind} without overflow: {number}")
+
+
+_LARGEST = {kind: float(jnp.finfo(kind._numpy).max) for kind in (_dtypes.float16, _dtypes.bfloat16, _dtypes.float32)}
+
+
+def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
+    """Set every element to `value`."""
+    kind = input._type
+    if isinstance(value, TensorBase):
+        if value.ndim:
+            raise RuntimeError(
+                f"fill_ only supports 0-dimension value tensor but got tensor with {value.ndim} dimensions"
+            )
+        return overwrite(input, broadcast_to(value, kind.shape))
+    require_fits(value, kind.dtype)
+    if input._window is not None and input._window.moves and kind.numel == 1 and is_at_hand(input):
+        return overwrite(input, from_host(np.full(kind.shape, value).astype(kind.dtype._numpy)))
+    return overwrite(input, filled(kind.shape, value, kind.dtype, kind.device))
+
+
+def fill(input: Tensor, value: Tensor | Number) -> Tensor:
+    """Return a tensor like `input` that is `value` everywhere."""
+    return fill_(clone(input), value)
+
+
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(input, 0)
+
+
+class CopyingMethods:
+    __slots__ = ()
+    clone = clone
+    contiguous = _contiguous
+    to = _to
+    type_as = _type_as
+    cpu = _cpu
+    cuda = _cuda
+    copy_ = _copy_
+    fill_ = fill_
+    zero_ = zero_
+    bool = _caster(_dtypes.bool_)
+    byte = _caster(_dtypes.uint8)
+    char = _caster(_dtypes.int8)
+    short = _caster(_dtypes.int16)
+    int = _caster(_dtypes.int32)
+    long = _caster(_dtypes.int64)
+    half = _caster(_dtypes.float16)
+    bfloat16 = _caster(_dtypes.bfloat16)
+    float = _caster(_dtypes.float32)
+    double = _caster(_dtypes.float64)
+    cfloat = _caster(_dtypes.complex64)
+    cdouble = _caster(_dtypes.complex128)

@@ -1,0 +1,211 @@
+"""A tensor's part in autograd: whether it requires grad, its gradient, its hooks, and aliases outside the graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rushlight._base import TensorBase
+from rushlight._base.differentiation import accumulate, backward
+from rushlight._base.history import GradFn, RemovableHandle, add_hook, grad_fn_of, replacement
+from rushlight._base.state import adopt, assemble, wrap
+from rushlight._base.viewing import edge_of, is_user_leaf
+from rushlight._dtypes import Category
+from rushlight._graph.nodes import Edge, Gradient, Leaf
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+# Where a leaf that has hooks keeps them while it does not require grad.
+PARKED_HOOKS = "_parked_hooks"
+
+
+def detach(input: Tensor) -> Tensor:
+    """Return an alias that shares the storage and has no history."""
+    alias = assemble(input._storage, input._window, input._type)
+    alias._counter = input._counter
+    return alias
+
+
+def detach_(input: Tensor) -> Tensor:
+    """Drop this tensor's history."""
+    if input._origin is not None:
+        raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+    input._edge = None
+    return input
+
+
+def _is_leaf(self: Tensor) -> bool:
+    """Whether no recorded op made this tensor."""
+    edge = edge_of(self)
+    return edge is None or type(edge[0]) is Leaf
+
+
+def _requires_grad(self: Tensor) -> bool:
+    """Whether ops on this tensor are recorded for `backward`."""
+    return edge_of(self) is not None
+
+
+def _requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Choose whether ops on this leaf are recorded for `backward`."""
+    if not _is_leaf(self):
+        if not requires_grad:
+            raise RuntimeError("you can only change requires_grad flags of leaf variables; use detach() instead")
+    elif not requires_grad:
+        if self._edge is not None and self._edge[0].hooks is not None:
+            vars(self)[PARKED_HOOKS] = self._edge[0].hooks
+        self._edge = None
+    elif not is_user_leaf(self):
+        if self._type.dtype._category < Category.FLOAT:
+            raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
+        leaf = Leaf(self, self._type)
+        leaf.hooks = vars(self).pop(PARKED_HOOKS, None)
+        self._edge = (leaf, 0)
+    return self
+
+
+def _set_requires_grad(self: Tensor, requires_grad: bool) -> None:
+    if not isinstance(requires_grad, bool):
+        raise RuntimeError("requires_grad must be a bool")
+    if not _is_leaf(self):
+        raise RuntimeError("you can only change requires_grad flags of leaf variables; use detach() instead")
+    _requires_grad_(self, requires_grad)
+
+
+def _get_grad(self: Tensor) -> Tensor | None:
+    """The gradient that `backward` has accumulated."""
+    return self._grad
+
+
+def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
+    if grad is not None:
+        if not isinstance(grad, TensorBase):
+            raise TypeError(f"assigned grad expected to be a Tensor or None but got grad of type {type(grad).__name__}")
+        if grad is self:
+            raise RuntimeError("can't assign Variable as its own grad")
+        if (grad.shape, grad.dtype, grad.device) != (self.shape, self.dtype, self.device):
+            raise RuntimeError(
+                f"attempting to assign a gradient of {grad._type} on {grad.device} to a tensor of {self._type} "
+                f"on {self.device}"
+            )
+    self._grad = grad
+
+
+def _get_data(self: Tensor) -> Tensor:
+    """An alias outside autograd. Assigning to it replaces the storage, shape and dtype, and records nothing."""
+    alias = assemble(self._storage, self._window, self._type)
+    alias._counter = [0]
+    return alias
+
+
+def _set_data(self: Tensor, data: Tensor) -> None:
+    if not isinstance(data, TensorBase):
+        raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
+    if _requires_grad(self) and data.dtype._category < Category.FLOAT:
+        raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    if self._storage is not data._storage:
+        self._origin = None
+    adopt(self, data)
+    if self._edge is not None and is_user_leaf(self):
+        self._edge[0].results = (data._type,)
+
+
+def _grad_fn(self: Tensor) -> GradFn | None:
+    """The node that made this tensor, or `None` for a leaf."""
+    edge = edge_of(self)
+    return None if edge is None or type(edge[0]) is Leaf else grad_fn_of(edge[0])
+
+
+def _output_nr(self: Tensor) -> int:
+    """Which of its node's results this tensor is."""
+    edge = edge_of(self)
+    return 0 if edge is None else edge[1]
+
+
+def _backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Add this tensor's gradient into the `grad` of every leaf that it depends on, or of just `inputs`."""
+    backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def _accumulate(self: Tensor, gradient: Gradient) -> None:
+    if self._edge is not None:
+        accumulate(self, gradient)
+
+
+def _recorded(self: Tensor, action: str) -> Edge:
+    edge = edge_of(self)
+    if edge is None:
+        raise RuntimeError(f"cannot {action} on a tensor that doesn't require gradient")
+    return edge
+
+
+def _register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook(grad)` once this tensor's gradient is complete; it may return a replacement."""
+    node, index = _recorded(self, "register a hook")
+
+    def call(gradient: Gradient) -> Gradient:
+        given = wrap(*gradient)
+        returned = hook(given)
+        return replacement(given if returned is None else returned, gradient[0].type)
+
+    return add_hook(node.hooked().on_result, (index, call))
+
+
+def _register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> RemovableHandle:
+    """Call `hook(tensor)` each time `backward` has updated this leaf's `grad`."""
+    node, _ = _recorded(self, "register a hook")
+    if not isinstance(node, Leaf):
+        raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+    owner = weakref.ref(self)
+
+    def call(pulled: Any, given: Any) -> Any:
+        if (tensor := owner()) is not None and hook(tensor) is not None:
+            raise RuntimeError("Tensor post accumulate grad hooks should return None.")
+        return pulled
+
+    return add_hook(node.hooked().after, call)
+
+
+def _retain_grad(self: Tensor) -> None:
+    """Have `backward` fill this tensor's `grad` although it is not a leaf."""
+    node, index = _recorded(self, "retain_grad")
+    owner = weakref.ref(self)
+
+    def retain(gradient: Gradient) -> None:
+        if (tensor := owner()) is not None:
+            accumulate(tensor, gradient)
+
+    if type(node) is not Leaf:
+        node.hooked().retainers[index] = retain
+
+
+def _retains_grad(self: Tensor) -> bool:
+    """Whether `retain_grad` has been called on this tensor and it is not a leaf."""
+    edge = edge_of(self)
+    return edge is not None and edge[0].hooks is not None and edge[1] in edge[0].hooks.retainers
+
+
+class GradientMethods:
+    __slots__ = ()
+    detach = detach
+    detach_ = detach_
+    is_leaf = property(_is_leaf)
+    requires_grad = property(_requires_grad, _set_requires_grad)
+    requires_grad_ = _requires_grad_
+    grad = property(_get_grad, _set_grad, _set_grad)
+    data = property(_get_data, _set_data)
+    grad_fn = property(_grad_fn)
+    output_nr = property(_output_nr)
+    backward = _backward
+    _accumulate = _accumulate
+    register_hook = _register_hook
+    register_post_accumulate_grad_hook = _register_post_accumulate_grad_hook
+    retain_grad = _retain_grad
+    retains_grad = property(_retains_grad)

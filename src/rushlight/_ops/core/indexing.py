@@ -1,0 +1,301 @@
+"""Square brackets. Integers, slices and `None` make a view first; index tensors and masks then select from it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rushlight import _dtypes
+from rushlight._base import (
+    TensorBase,
+    check,
+    collate,
+    convert,
+    filled,
+    from_host,
+    overwrite,
+    peek,
+    pointwise,
+    record,
+    view_of,
+)
+from rushlight._base.promotion import AS_GIVEN
+from rushlight._ops.core.construction import tensor
+from rushlight._ops.core.copying import fill_, moved, require_fits
+from rushlight._ops.core.slicing import select
+from rushlight._ops.core.views import reshape
+from rushlight._shapes import Shape, broadcast
+from rushlight._trace.layout import Layout, strided
+from rushlight._trace.values import Form
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+Picks = dict[int, "Tensor"]
+"""Index tensors and masks, by the first dimension that each applies to."""
+
+_MASK_TYPES = (_dtypes.bool_, _dtypes.uint8)
+
+
+def _normalised(item: Any) -> Any:
+    """Return one part of an index as an int, a slice, `None`, `...` or a tensor."""
+    if item is None or item is Ellipsis or type(item) in (int, slice):
+        return item
+    if isinstance(item, (bool, np.bool_, Sequence, np.ndarray, range, jax.Array)) and not isinstance(item, str):
+        item = tensor(item, device="cpu")
+        item = item if item._type.numel or item.dtype in _MASK_TYPES else convert(item, _dtypes.int64)
+    if isinstance(item, TensorBase):
+        if item.dtype._category > _dtypes.Category.INTEGER or (
+            item.ndim and item.dtype in (_dtypes.int8, _dtypes.int16)
+        ):
+            raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, got {item.dtype}")
+        is_number = not item.ndim and item.dtype not in _MASK_TYPES and item._type.form is not Form.TRACER
+        return operator.index(item) if is_number else item  # type: ignore[arg-type]
+    if hasattr(item, "__index__"):
+        return operator.index(item)
+    raise IndexError(
+        f"only integers, slices, `...`, None and index tensors are valid indices (got {type(item).__name__})"
+    )
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, TensorBase) and item.dtype in _MASK_TYPES
+
+
+def _as_items(key: Any) -> Sequence[Any]:
+    if isinstance(key, tuple):
+        return key
+    # As in PyTorch, a short list that holds more than numbers means a tuple.
+    nested = (TensorBase, Sequence, np.ndarray, slice, type(None), type(Ellipsis))
+    return key if isinstance(key, list) and len(key) < 32 and any(isinstance(item, nested) for item in key) else (key,)
+
+
+def _split_index(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
+    """Return the view that the basic parts of `key` give, and what remains to be picked from it."""
+    items, sizes = [_normalised(item) for item in _as_items(key)], input._type.shape
+    used = sum([item.ndim if _is_mask(item) else item is not None and item is not Ellipsis for item in items])
+    if used > len(sizes):
+        raise IndexError(f"too many indices for tensor of dimension {len(sizes)}")
+    axes: list[tuple[int, int, int]] = []  # For each dimension of the view: its source, size and step (0 if new).
+    starts: list[tuple[int, int]] = []
+    picks: Picks = {}
+    dim, moves, name = 0, False, "alias"
+    for item in items:
+        whole = 0
+        if type(item) is int:
+            if not -sizes[dim] <= item < sizes[dim]:
+                raise IndexError(f"index {item} is out of bounds for dimension {dim} with size {sizes[dim]}")
+            starts.append((dim, item % sizes[dim]))
+            dim, moves, name = dim + 1, True, "select"
+        elif type(item) is slice:
+            start, stop, step = item.indices(sizes[dim])
+            if step < 0:
+                raise ValueError("step must be greater than zero; use flip() to reverse a dimension")
+            axes.append((dim, len(range(start, stop, step)), step))
+            starts.append((dim, start))
+            # With both ends given, as in x[i:i+n], the slice can move without changing shape.
+            moves = moves or (item.start is not None and item.stop is not None and (item.start < 0) == (item.stop < 0))
+            dim, name = dim + 1, "slice"
+        elif item is None:
+            axes.append((dim, 1, 0))
+            name = "unsqueeze"
+        elif item is Ellipsis:
+            whole, used = len(sizes) - used, len(sizes)
+        elif _is_mask(item) and not item.ndim:
+            picks[len(axes)] = reshape(item, (1,))
+            axes.append((dim, 1, 0))
+            name = "unsqueeze"
+        else:
+            picks[len(axes)], whole = item, item.ndim if _is_mask(item) else 1
+        if whole:
+            axes += [(source, sizes[source], 1) for source in range(dim, dim + whole)]
+            dim += whole
+    if picks and name == "alias":
+        return input, picks
+    axes += [(source, sizes[source], 1) for source in range(dim, len(sizes))]
+    shape = tuple([size for _, size, _ in axes])
+
+    def place(layout: Layout) -> tuple[Layout, int]:
+        old = layout.strides
+        strides = [old[d] * (step or sizes[d]) if d < len(old) else 1 for d, _, step in axes]
+        return strided(shape, tuple(strides)), sum([old[d] * start for d, start in starts])
+
+    return view_of(input, name, place, moves), picks
+
+
+def _outside(index: Any, *, xp: Any, low: int, size: int) -> Any:
+    return (index.min() < low) | (index.max() >= size)
+
+
+def check_index(
+    index: Tensor, size: int, name: str, error: type[Exception] = IndexError, negative: bool = False
+) -> None:
+    """Raise `error` unless every index lies in a dimension of `size`; `negative` ones may count from its end."""
+    if index._type.numel:
+        message = f"{name}: index out of range, which is out of bounds for a dimension with size {size}"
+        check(_outside, index, error=error, message=message, low=-size if negative else 0, size=size)
+
+
+def _check_mask(mask: Tensor, input: Tensor, dim: int) -> None:
+    if mask._type.shape != input._type.shape[dim : dim + mask.ndim]:
+        raise IndexError(
+            f"The shape of the mask {list(mask.shape)} does not match the shape of the indexed tensor "
+            f"{list(input.shape)} at index {dim}"
+        )
+
+
+def _as_indices(input: Tensor, picks: Picks) -> tuple[Shape, list[Tensor], Shape]:
+    """Return the dimensions picked from, a checked index tensor for each, and the shape of the selection."""
+    found: Picks = {}
+    sizes = input._type.shape
+    for dim, pick in picks.items():
+        if _is_mask(pick):
+            _check_mask(pick, input, dim)
+            found |= {d: from_host(np.array(where, np.int64)) for d, where in enumerate(np.nonzero(peek(pick)), dim)}
+        else:
+            found[dim] = pick
+    try:
+        common = broadcast(*[index._type.shape for index in found.values()])
+    except RuntimeError:
+        shapes = ", ".join(str(list(index.shape)) for index in found.values())
+        raise IndexError(
+            f"shape mismatch: indexing tensors could not be broadcast together with shapes {shapes}"
+        ) from None
+    for dim, pick in picks.items():
+        if 0 not in common and not _is_mask(pick):
+            check_index(pick, sizes[dim], "index", negative=True)
+    dims = tuple(found)
+    others = [size for dim, size in enumerate(sizes) if dim not in found]
+    at = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
+    return dims, [moved(index, input._type.device) for index in found.values()], (*others[:at], *common, *others[at:])
+
+
+def _key(indices: Sequence[Any], dims: Shape) -> tuple[Any, ...]:
+    return tuple(indices[dims.index(dim)] if dim in dims else slice(None) for dim in range(dims[-1] + 1))
+
+
+def _index(array: Any, *indices: Any, xp: Any, dims: Shape) -> Any:
+    return array[_key(indices, dims)]
+
+
+def _getitem(self: Tensor, key: Any) -> Tensor:
+    """Return a view for integers and slices, and a copy for index tensors and masks. A mask flushes."""
+    if type(key) is int and self._type.ndim:
+        return select(self, 0, key)
+    view, picks = _split_index(self, key)
+    if not picks:
+        return view
+    dims, indices, _ = _as_indices(view, picks)
+    return collate(_index, view, *indices, dims=dims)
+
+
+def _index_put(array: Array, values: Array, *indices: Array, dims: Shape, accumulate: bool) -> Array:
+    key = _key(indices, dims)
+    if accumulate:
+        return array.at[key].max(values) if array.dtype == jnp.bool else array.at[key].add(values)
+
+    @jax.custom_jvp
+    def put(array: Array, values: Array, key: Any) -> Array:
+        return array.at[_key(key, dims)].set(values)
+
+    @put.defjvp
+    def put_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        # Where an index repeats, every writer gets the gradient; JAX's own rule gives it to the last alone.
+        key = _key(primals[2], dims)
+        kept = jnp.where(jnp.zeros(array.shape, bool).at[key].set(True), 0, tangents[0])
+        return put(*primals), kept.at[key].add(tangents[1])
+
+    return put(array, values, indices)
+
+
+def _masked_put(mask: Array, array: Array, value: Array) -> Array:
+    return jnp.where(mask, value, array)
+
+
+def _without_leading_ones(value: Tensor, ndim: int) -> Tensor:
+    spare = value._type.ndim - ndim
+    return reshape(value, value._type.shape[spare:]) if spare > 0 and set(value._type.shape[:spare]) == {1} else value
+
+
+def _put(input: Tensor, picks: Picks, values: Tensor, accumulate: bool) -> Tensor:
+    """Return `input` with `values` at the picked places."""
+    if values.dtype is not input.dtype:
+        raise RuntimeError(
+            f"Index put requires the source and destination dtypes match, got {input.dtype} and {values.dtype}"
+        )
+    (dim, pick), *more = picks.items()
+    if _is_mask(pick) and not more and not accumulate and values._type.numel == 1:
+        # One value under one mask needs no count of hits, and so no flush.
+        _check_mask(pick, input, dim)
+        mask = reshape(moved(pick, input.device), (*pick.shape, *[1] * (input.ndim - dim - pick.ndim)))
+        return pointwise(_masked_put, mask, input, reshape(values, ()), promote=AS_GIVEN)
+    dims, indices, shape = _as_indices(input, picks)
+    values = _without_leading_ones(moved(values, input.device), len(shape))
+    if values.ndim > len(shape) or any(
+        have not in (1, want) for have, want in zip(values.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise RuntimeError(
+            f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to indexing result "
+            f"of shape {list(shape)}"
+        )
+    return record(_index_put, input, values, *indices, dims=dims, accumulate=accumulate)
+
+
+def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    """Return `input` with `values` put, or added, at the places that `indices` pick."""
+    key = tuple(slice(None) if i is None else i if i.ndim or _is_mask(i) else reshape(i, (1,)) for i in indices)
+    view, picks = _split_index(input, key)
+    if not picks:
+        raise IndexError("index_put: at least one index tensor is needed")
+    result = _put(view, picks, values, accumulate)
+    return result if result.ndim == input.ndim else reshape(result, input.shape)
+
+
+def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    """Put, or add, `values` at the places that `indices` pick."""
+    return overwrite(input, index_put(input, indices, values, accumulate))
+
+
+def _setitem(self: Tensor, key: Any, value: Any) -> None:
+    """Write `value`, broadcast, at the places that `key` selects."""
+    view, picks = (select(self, 0, key), {}) if type(key) is int and self._type.ndim else _split_index(self, key)
+    kind = view._type
+    if isinstance(value, (bool, int, float, complex, np.number, np.bool_)):
+        if not picks:
+            fill_(view, value)  # type: ignore[arg-type]
+            return
+        require_fits(value, kind.dtype)
+        value = filled((), value, kind.dtype, kind.device)  # type: ignore[arg-type]
+    elif not isinstance(value, TensorBase):
+        raise TypeError(f"can't assign a {type(value).__name__} to a tensor; convert it with torch.as_tensor first")
+    if picks:
+        overwrite(view, _put(view, picks, convert(value, kind.dtype) if not value.ndim else value, False))
+    elif not _is_same_view(view, value):
+        view.copy_(_without_leading_ones(value, kind.ndim))
+
+
+def _is_same_view(view: Tensor, value: Tensor) -> bool:
+    """`x[i] += y` ends by assigning the view that it has just changed to itself."""
+    related = value._origin is not None and view._origin is not None and value._origin.base is view._origin.base
+    return related and value._storage is view._storage and value._window == view._window
+
+
+def _contains(self: Tensor, element: Any) -> bool:
+    if not isinstance(element, (TensorBase, bool, int, float, complex, np.number)):
+        raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}")
+    return bool(peek(operator.eq(self, element)).any())
+
+
+class IndexingMethods:
+    __slots__ = ()
+    __getitem__ = _getitem
+    __setitem__ = _setitem
+    __contains__ = _contains
+    index_put = index_put
+    index_put_ = index_put_

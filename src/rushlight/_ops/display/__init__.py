@@ -1,0 +1,5 @@
+"""Tensors as text."""
+
+
+class DisplayMethods:
+    __slots__ = ()

@@ -1,0 +1,5 @@
+"""Products and linear algebra."""
+
+
+class LinearMethods:
+    __slots__ = ()

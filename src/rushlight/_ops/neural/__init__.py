@@ -1,0 +1,5 @@
+"""The activations, normalisations, losses and attention of neural networks."""
+
+
+class NeuralMethods:
+    __slots__ = ()

@@ -1,0 +1,5 @@
+"""Random numbers."""
+
+
+class RandomMethods:
+    __slots__ = ()

@@ -1,0 +1,1 @@
+"""The names that this family adds to the top-level package."""

@@ -1,0 +1,5 @@
+"""Fourier transforms and windows."""
+
+
+class SpectralMethods:
+    __slots__ = ()

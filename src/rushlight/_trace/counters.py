@@ -1,0 +1,28 @@
+"""Running totals of what the engine has done. Nothing decides anything from them."""
+
+from time import perf_counter
+
+
+class Stopwatch:
+    """Counts the blocks run under it and the seconds that they took."""
+
+    __slots__ = ("_started", "count", "seconds")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.seconds = 0.0
+        self._started = 0.0
+
+    def __enter__(self) -> None:
+        self._started = perf_counter()
+
+    def __exit__(self, *exception: object) -> None:
+        self.count += 1
+        self.seconds += perf_counter() - self._started
+
+
+flushing = Stopwatch()
+tracing = Stopwatch()
+compiling = Stopwatch()
+interpreting = Stopwatch()
+launching = Stopwatch()

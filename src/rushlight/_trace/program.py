@@ -1,0 +1,225 @@
+"""A trace with its data taken out: the ops that lead to the wanted results, and the two ways to run them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rushlight import _dtypes
+from rushlight._device import CPU, device
+from rushlight._trace import counters, xla
+from rushlight._trace.interpreter import last_uses
+from rushlight._trace.signature import Signature
+from rushlight._trace.values import ArrayType, Form, Value, references
+
+Node = tuple[Any, ...] | None
+"""A signature and the slots of its operands. Its results take this slot and those of the `None`s after it.
+
+Slot `~i`, which is negative, is the trace's input number `i`.
+"""
+
+_WORTH_OVERWRITING = 16384  # Bytes. Copying less is quicker than holding back Ctrl-C.
+
+
+class Step(NamedTuple):
+    """An op that must run."""
+
+    signature: Signature
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+    wanted: tuple[bool, ...]
+
+
+class Program:
+    """Computes `outputs`, and then one array of the boolean `checks` if there are any."""
+
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[int], checks: Sequence[int], place: device) -> None:
+        self.size = len(nodes)
+        self.outputs = outputs
+        self.checks = checks
+        self.device = place
+        self.steps = live_steps(nodes, (*outputs, *checks))
+        self.input_types: dict[int, ArrayType] = {
+            ~slot: kind
+            for step in self.steps
+            for slot, kind in zip(step.operands, step.signature.operands, strict=True)
+            if slot < 0
+        }
+        self.consumed: dict[int, int] = {}
+        """For each input seen to be held by nothing else, the output that can take over its memory."""
+        self.executable: Executable | None = None
+        self.runs = 0
+        self.last_used = 0
+
+    @cached_property
+    def primitives(self) -> int:
+        """How much there is to compile."""
+        return sum(step.signature.cost.primitives for step in self.steps)
+
+    @cached_property
+    def interpreting_seconds(self) -> float:
+        """An estimate of what one interpreted run costs beyond a compiled one."""
+        return sum(step.signature.cost.seconds for step in self.steps)
+
+    @cached_property
+    def successors(self) -> dict[int, int]:
+        """For each input that an output is an updated version of, that output. Later outputs have first claim."""
+        origins = {~index: index for index in self.input_types}
+        for signature, operands, results, wanted in self.steps:
+            unclaimed = [
+                (kind, origins[slot])
+                for slot, kind in zip(operands, signature.operands, strict=True)
+                if slot in origins
+            ]
+            for slot, kind in zip(
+                results, [k for k, keep in zip(signature.results, wanted, strict=True) if keep], strict=True
+            ):
+                match = next((candidate for candidate in unclaimed if candidate[0] is kind), None)
+                if match is not None:
+                    origins[slot] = match[1]
+                    unclaimed.remove(match)
+        return {origins[slot]: slot for slot in self.outputs if slot in origins}
+
+    @cached_property
+    def overwritten(self) -> list[int]:
+        """The large inputs that the interpreter would rather write into than copy."""
+        firsts = {~step.operands[0] for step in self.steps if step.operands and step.signature.overwrites}
+        return [index for index in firsts if index >= 0 and self.input_types[index].nbytes >= _WORTH_OVERWRITING]
+
+    @cached_property
+    def _plan(self) -> list[tuple[Any, ...]]:
+        dying = last_uses([step.operands + step.results for step in self.steps], (*self.outputs, *self.checks))
+        return [
+            (step.signature.interpreter(step.wanted), step.operands, step.results, dead)
+            for step, dead in zip(self.steps, dying, strict=True)
+        ]
+
+    def interpret(self, inputs: list[Value], surrendered: Sequence[int] = ()) -> list[Any]:
+        """Run with NumPy. The `surrendered` inputs lose their data, so that it can be overwritten."""
+        plan = self._plan
+        slots: list[Any] = [None] * (self.size + len(inputs))
+        with counters.interpreting, np.errstate(all="ignore"):
+            for index, kind in self.input_types.items():
+                slots[~index] = np.asarray(inputs[index].data, kind.dtype._numpy)
+            for index in surrendered:
+                inputs[index].data = None
+            for run, operands, results, dead in plan:
+                arguments = [slots[slot] for slot in operands]
+                for slot in dead:
+                    slots[slot] = None
+                _assign(slots, results, run(arguments))
+                del arguments
+            finished = [compact(slots[slot]) for slot in self.outputs]
+        return [*finished, np.array([slots[slot] for slot in self.checks])] if self.checks else finished
+
+    def emit(self, inputs: dict[int, Any]) -> dict[int, Any]:
+        """Apply the steps through JAX, and return every slot's array."""
+        slots = {~index: array for index, array in inputs.items()}
+        for signature, operands, results, wanted in self.steps:
+            _assign(slots, results, signature.kernel.keeping(wanted).emit(*[slots[slot] for slot in operands]))
+        return slots
+
+
+def _assign(slots: Any, results: Sequence[int], arrays: Sequence[Any]) -> None:
+    for slot, array in zip(results, arrays, strict=True):
+        slots[slot] = array
+
+
+def compact(result: Any) -> Any:
+    """Return an ndarray that does not keep a much larger one alive."""
+    array = np.asarray(result)
+    return array if array.base is None or getattr(array.base, "nbytes", 0) <= 2 * array.nbytes else array.copy()
+
+
+def live_steps(nodes: Sequence[Node], wanted_slots: Sequence[int]) -> list[Step]:
+    """Return, in order, the ops that the wanted slots depend on."""
+    live, steps = set(wanted_slots), []
+    for first in range(len(nodes) - 1, -1, -1):
+        node = nodes[first]
+        if node is not None:
+            slots = range(first, first + len(node[0].results))
+            results = tuple([slot for slot in slots if slot in live])
+            if results:
+                steps.append(Step(node[0], node[1:], results, tuple([slot in live for slot in slots])))
+                live.update(node[1:])
+    return steps[::-1]
+
+
+def is_unheld(inputs: list[Value], index: int) -> bool:
+    """Tell whether only the trace being flushed still holds one of its inputs."""
+    return references(inputs, index) == 1
+
+
+class Executable:
+    """A program compiled by XLA.
+
+    Which inputs are donated is fixed here and is no part of the cache key. One that turns out to be held at a launch
+    is copied first, so keeping a snapshot of a parameter never causes a compilation.
+    """
+
+    def __init__(self, program: Program) -> None:
+        types, checks = program.input_types, program.checks
+        numbers = [index for index, kind in types.items() if kind.form is Form.NUMBER and not kind.dtype.is_complex]
+        floats = [index for index in numbers if types[index].dtype is _dtypes.float64]
+        packs = ((floats, np.float64), ([index for index in numbers if index not in set(floats)], np.int64))
+        self._packs = [(indices, dtype) for indices, dtype in packs if indices]
+        self._donated = list(program.consumed)
+        self._borrowed = sorted(types.keys() - numbers - program.consumed.keys())
+        self._place = program.device
+        # JAX gives each donated buffer to the first output of its type, so successors come first and in order.
+        order = list(dict.fromkeys((*program.consumed.values(), *program.outputs)))
+        positions = {slot: position for position, slot in enumerate(order)}
+        self._positions = [positions[slot] for slot in program.outputs] + [len(order)] * bool(checks)
+        arrays = self._donated + self._borrowed
+
+        def step(*arguments: Any) -> list[Any]:
+            inputs = dict(zip(arrays, arguments, strict=False))
+            for (indices, _), pack in zip(self._packs, arguments[len(arrays) :], strict=True):
+                for position, index in enumerate(indices):
+                    inputs[index] = jax.lax.index_in_dim(pack, position, keepdims=False).astype(
+                        types[index].dtype._numpy
+                    )
+            slots = program.emit(inputs)
+            return [slots[slot] for slot in order] + ([jnp.stack([slots[slot] for slot in checks])] if checks else [])
+
+        abstract = [types[index].abstract() for index in arrays]
+        abstract += [jax.ShapeDtypeStruct((len(indices),), dtype) for indices, dtype in self._packs]
+        self._call: Callable[..., Any] = xla.compile_function(step, abstract, self._place, range(len(self._donated)))
+
+    def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:
+        """Start the program and return its results, which may still be being computed."""
+        with counters.launching, jax.enable_x64(True):
+            arguments = [
+                inputs[index].data
+                if donate and inputs[index].donatable and is_unheld(inputs, index)
+                else self._spare(inputs[index].data)
+                for index in self._donated
+            ]
+            arguments += [
+                value.data if value.donatable and value.type.device is self._place else self._resident(value)
+                for value in map(inputs.__getitem__, self._borrowed)
+            ]
+            arguments += [np.array([inputs[index].data for index in indices], dtype) for indices, dtype in self._packs]
+            results = self._call(*arguments)
+            return [results[position] for position in self._positions]
+
+    def _spare(self, data: Any) -> Any:
+        """Return data that may be donated. XLA never writes into an ndarray."""
+        if self._place is CPU:
+            return np.asarray(data)
+        return jax.device_put(data, xla.placement(self._place), may_alias=False)
+
+    def _resident(self, value: Value) -> Any:
+        """Return data that the program can read. An ndarray read a second time is worth moving into XLA for good."""
+        if value.type.device is not self._place or value.type.form is Form.NUMBER:
+            return np.asarray(value.data)
+        if type(value.data) is np.ndarray:
+            if value.reused:
+                value.data = xla.put(value.data, self._place)
+            value.reused = True
+        return value.data

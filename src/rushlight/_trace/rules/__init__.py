@@ -1,0 +1,31 @@
+"""NumPy's way to evaluate each cheap JAX primitive.
+
+A rule maker takes a `Site` and returns a function of ndarrays, or `None` to leave that case to XLA.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._trace.kernel import Equation
+from rushlight._trace.rules import control, elementwise, movement, products, reductions, scattering
+from rushlight._trace.rules.site import MakeInterpreter, Rule, Site, through_xla
+
+_MAKERS = (
+    control.MAKERS | elementwise.MAKERS | movement.MAKERS | products.MAKERS | reductions.MAKERS | scattering.MAKERS
+)
+
+ELEMENTWISE = frozenset(elementwise.MAKERS)
+"""Primitives whose rules broadcast, and so work at any shape."""
+
+OVERWRITING = frozenset({"dynamic_update_slice", *scattering.COMBINERS})
+"""Primitives whose rules write into their first operand."""
+
+
+def rule_for(equation: Equation, avals: Sequence[Any], make_interpreter: MakeInterpreter) -> Rule:
+    """Return the function that evaluates one equation."""
+    operands, results = [avals[v] for v in equation.operands], [avals[v] for v in equation.results]
+    site = Site(equation.primitive, equation.params, operands, results, make_interpreter)
+    maker = _MAKERS.get(equation.primitive.name)
+    return (maker(site) if maker else None) or through_xla(site)

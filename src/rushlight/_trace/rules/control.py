@@ -1,0 +1,72 @@
+"""Rules for loops and branches, so that a new sequence length costs no compilation."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._trace.kernel import flatten
+from rushlight._trace.rules.site import Maker, Rule, Site
+
+_LONGEST_SCAN = 4096  # Beyond this many steps, compiling the loop is quicker than stepping through it in Python.
+_bodies: weakref.WeakKeyDictionary[Any, Callable[[list[Any]], list[Any]]] = weakref.WeakKeyDictionary()
+
+
+def _body(site: Site, jaxpr: Any) -> Callable[[list[Any]], list[Any]]:
+    if jaxpr not in _bodies:
+        _bodies[jaxpr] = site.make_interpreter(flatten(jaxpr))
+    return _bodies[jaxpr]
+
+
+def _scan(site: Site) -> Rule | None:
+    length = site.params["length"]
+    if length > _LONGEST_SCAN or "num_carry" not in site.params:
+        return None
+    body, fixed, carried = _body(site, site.params["jaxpr"]), site.params["num_consts"], site.params["num_carry"]
+    steps = range(length)[:: -1 if site.params["reverse"] else 1]
+
+    def rule(*operands: Any) -> list[Any]:
+        constants, carry, sequences = operands[:fixed], operands[fixed : fixed + carried], operands[fixed + carried :]
+        stacks = [np.empty(aval.shape, aval.dtype) for aval in site.results[carried:]]
+        for step in steps:
+            results = body([*constants, *carry, *[sequence[step] for sequence in sequences]])
+            carry = tuple(results[:carried])
+            for stack, result in zip(stacks, results[carried:], strict=True):
+                stack[step] = result
+        return [*carry, *stacks]
+
+    return rule
+
+
+def _while(site: Site) -> Rule:
+    test, body = _body(site, site.params["cond_jaxpr"]), _body(site, site.params["body_jaxpr"])
+    first, second = site.params["cond_nconsts"], site.params["cond_nconsts"] + site.params["body_nconsts"]
+
+    def rule(*operands: Any) -> list[Any]:
+        carry = list(operands[second:])
+        while (going := test([*operands[:first], *carry])[0]).any():
+            stepped = body([*operands[first:second], *carry])
+            # Under vmap the test has one answer per example, and those that have finished keep their state.
+            carry = (
+                [_choose(going, new, old) for new, old in zip(stepped, carry, strict=True)] if going.ndim else stepped
+            )
+        return carry
+
+    return rule
+
+
+def _choose(going: Any, new: Any, old: Any) -> Any:
+    return np.where(going.reshape(going.shape + (1,) * (new.ndim - going.ndim)), new, old)
+
+
+def _branch(site: Site) -> Rule | None:
+    if site.params.get("branches_platforms"):
+        return None
+    branches = [_body(site, branch) for branch in site.params["branches"]]
+    return lambda index, *operands: branches[min(max(int(index), 0), len(branches) - 1)](list(operands))
+
+
+MAKERS: dict[str, Maker] = {"cond": _branch, "scan": _scan, "while": _while}

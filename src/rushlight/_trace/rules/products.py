@@ -1,0 +1,69 @@
+"""Rules for matrix products and convolutions, which NumPy hands to BLAS."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rushlight._shapes import inverse_order
+from rushlight._trace.rules.movement import padded
+from rushlight._trace.rules.site import Maker, Rule, Site
+
+_MOST_PATCH_ELEMENTS = 2**24  # Above this, copying out the patches takes more memory than it is worth.
+
+
+def _blas_type(dtype: Any) -> Any:
+    return np.float32 if dtype.itemsize < 4 and dtype.kind not in "biu" else dtype
+
+
+def _dot(site: Site) -> Rule:
+    (left_sum, right_sum), (left_batch, right_batch) = site.params["dimension_numbers"]
+    left, right = (aval.shape for aval in site.operands)
+    shape, dtype = site.results[0].shape, site.results[0].dtype
+    left_free = [axis for axis in range(len(left)) if axis not in (*left_sum, *left_batch)]
+    right_free = [axis for axis in range(len(right)) if axis not in (*right_sum, *right_batch)]
+    batch = [left[axis] for axis in left_batch]
+    inner = math.prod(left[axis] for axis in left_sum)
+    left_order, right_order = (*left_batch, *left_free, *left_sum), (*right_batch, *right_sum, *right_free)
+    left_shape = (*batch, math.prod(left[axis] for axis in left_free), inner)
+    right_shape = (*batch, inner, math.prod(right[axis] for axis in right_free))
+    working = _blas_type(dtype)
+
+    def rule(a: Any, b: Any) -> Any:
+        a = a.transpose(left_order).reshape(left_shape).astype(working, copy=False)
+        b = b.transpose(right_order).reshape(right_shape).astype(working, copy=False)
+        return np.matmul(a, b).reshape(shape).astype(dtype, copy=False)
+
+    return rule
+
+
+def _convolve(site: Site) -> Rule | None:
+    params, result = site.params, site.results[0]
+    image_order, filter_order, result_order = params["dimension_numbers"]
+    outputs, channels, *window = (site.operands[1].shape[axis] for axis in filter_order)
+    batch, _, *places = (result.shape[axis] for axis in result_order)
+    groups, rank = params["feature_group_count"], len(window)
+    rows, columns = batch * math.prod(places), channels * math.prod(window)
+    if params["batch_group_count"] != 1 or not 0 < groups * rows * columns <= _MOST_PATCH_ELEMENTS:
+        return None
+    edges = [(low, high, gap - 1) for (low, high), gap in zip(params["padding"], params["lhs_dilation"], strict=True)]
+    reach = [(size - 1) * gap + 1 for size, gap in zip(window, params["rhs_dilation"], strict=True)]
+    steps: Any = (..., *[slice(None, None, step) for step in (*params["window_strides"], *params["rhs_dilation"])])
+    spatial = tuple(range(2, 2 + rank))
+    working = _blas_type(result.dtype)
+
+    def rule(image: Any, filters: Any) -> Any:
+        image = padded(image.transpose(image_order).astype(working, copy=False), 0, [(0, 0, 0), (0, 0, 0), *edges])
+        patches = sliding_window_view(image, reach, spatial)[steps]
+        patches = patches.transpose(1, *[axis + rank for axis in spatial], 0, *spatial).reshape(groups, columns, rows)
+        filters = filters.transpose(filter_order).astype(working, copy=False).reshape(groups, -1, columns)
+        product = np.matmul(filters, patches).reshape(outputs, batch, *places).swapaxes(0, 1)
+        return product.transpose(inverse_order(result_order)).astype(result.dtype, copy=False)
+
+    return rule
+
+
+MAKERS: dict[str, Maker] = {"conv_general_dilated": _convolve, "dot_general": _dot}

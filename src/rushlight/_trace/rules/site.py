@@ -1,0 +1,46 @@
+"""What a rule maker is told about an equation, and the rule of last resort."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import Primitive
+
+from rushlight._trace import xla
+from rushlight._trace.kernel import Kernel
+
+Rule = Callable[..., Any]
+MakeInterpreter = Callable[[Kernel], Callable[[list[Any]], list[Any]]]
+
+
+class Site(NamedTuple):
+    """One use of a primitive, with the shapes and dtypes around it."""
+
+    primitive: Primitive
+    params: dict[str, Any]
+    operands: Sequence[Any]
+    results: Sequence[Any]
+    make_interpreter: MakeInterpreter
+
+
+Maker = Callable[[Site], Rule | None]
+
+
+def through_xla(site: Site, shapes: Sequence[tuple[int, ...]] | None = None) -> Rule:
+    """Return the primitive compiled on its own, for the site's operand shapes unless others are given."""
+    shapes = shapes or [aval.shape for aval in site.operands]
+    types = tuple((shape, aval.dtype) for shape, aval in zip(shapes, site.operands, strict=True))
+    return _compiled(site.primitive, tuple(site.params.items()), types)
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(primitive: Primitive, params: tuple[tuple[str, Any], ...], types: tuple[Any, ...]) -> Rule:
+    def bind(*operands: Any) -> Any:
+        results = primitive.bind(*operands, **dict(params))
+        return results if primitive.multiple_results else [results]
+
+    call = xla.host_function(bind, [jax.ShapeDtypeStruct(*type_) for type_ in types])
+    return call if primitive.multiple_results else lambda *operands: call(*operands)[0]

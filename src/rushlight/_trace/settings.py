@@ -1,0 +1,18 @@
+"""Switches that choose how traces run. None of them changes a result beyond rounding."""
+
+import os
+from enum import Enum
+
+
+class Tier(Enum):
+    """A way to run a trace on CPU."""
+
+    INTERPRETED = "interpreted"
+    FUSED = "fused"
+
+
+eager: bool = os.environ.get("RUSHLIGHT_EAGER", "0") not in ("", "0")
+"""Whether to flush after every op."""
+
+tier: Tier | None = Tier(os.environ["RUSHLIGHT_TIER"]) if os.environ.get("RUSHLIGHT_TIER") else None
+"""The one tier to use, or `None` to compile whatever is hot."""

@@ -1,0 +1,223 @@
+"""Reading and writing a strided window of a storage's value.
+
+In a program a window is a reshape, a slice, a transpose and a broadcast; only odd strides need a gather or a scatter.
+On the host it is a NumPy view.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rushlight._dtypes import dtype
+from rushlight._shapes import Shape, inverse_order
+from rushlight._trace.cost import Cost, elementwise_cost
+from rushlight._trace.interpreter import Interpreter
+from rushlight._trace.layout import Layout
+from rushlight._trace.signature import Signature, intern, recent
+from rushlight._trace.values import NUMBER_TYPES, ArrayType, Host, Value, is_exclusive
+
+
+class Window(NamedTuple):
+    """A part of a value whose dimensions lie in memory in `order` (row-major if `None`), seen as `dtype`."""
+
+    order: Shape | None
+    layout: Layout
+    dtype: dtype
+    offset: int
+    moves: bool  # Whether the offset is likely to differ next time, and so must not be part of the program.
+
+
+class _Box(NamedTuple):
+    """A way to reshape flat memory so that a layout is a slice of it. The last axis is what the strides skip."""
+
+    dims: Shape
+    shape: Shape
+    strides: Shape
+    counts: Shape
+    steps: Shape
+    spans: Shape
+
+    def fits(self, offset: int) -> bool:
+        """Tell whether the slice that starts at `offset` stays inside the box along every axis."""
+        for size, stride, span in zip(self.shape, self.strides, self.spans, strict=True):
+            if offset // stride % size + span > size:
+                return False
+        return True
+
+    def starts(self, offset: Any) -> list[Any]:
+        """Return where the slice starts along each axis."""
+        if isinstance(offset, int):
+            return [offset // stride % size for size, stride in zip(self.shape, self.strides, strict=True)]
+        number = functools.partial(np.asarray, dtype=offset.dtype)
+        return [
+            lax.rem(lax.div(offset, number(stride)), number(size)) if span < size else number(0)
+            for size, stride, span in zip(self.shape, self.strides, self.spans, strict=True)
+        ]
+
+
+@functools.lru_cache(maxsize=4096)
+def _box(layout: Layout, total: int) -> _Box:
+    varying = [dim for dim, size in enumerate(layout.shape) if size > 1 and layout.strides[dim]]
+    dims = tuple(sorted(varying, key=lambda dim: -layout.strides[dim]))
+    runs: list[tuple[int, int]] = []
+    for dim in dims:
+        size, stride = layout.shape[dim], layout.strides[dim]
+        runs.append((size * runs.pop()[0] if runs and runs[-1][1] == size * stride else size, stride))
+    axes, outer = [], total
+    for count, stride in (*runs, (1, 1)):
+        inner = math.gcd(stride, outer)
+        axes.append((outer // inner, inner, count, stride // inner, (count - 1) * (stride // inner) + 1))
+        outer = inner
+    return _Box(dims, *zip(*axes, strict=True))
+
+
+def _reinterpret(flat: Array, target: Any) -> Array:
+    """Return the same bytes as elements of another type. Splitting complex numbers has a derivative."""
+    if flat.dtype == target:
+        return flat
+    if flat.dtype.kind == "c":
+        return _reinterpret(jnp.stack([flat.real, flat.imag], -1).ravel(), target)
+    if target.kind == "c":
+        parts = _reinterpret(flat, jnp.finfo(target).dtype)
+        return lax.complex(parts[:-1:2], parts[1::2])
+    if "b" in (flat.dtype.kind, target.kind):
+        return _reinterpret(flat.astype(np.uint8), target) if target.kind != "b" else flat.view(np.uint8) != 0
+    spare = flat.nbytes % target.itemsize // flat.itemsize
+    return flat[: flat.size - spare].view(target)
+
+
+def _flatten(source: Array, window: Window) -> Array:
+    source = source if window.order is None else lax.transpose(source, window.order)
+    return source if source.dtype == window.dtype._numpy else _reinterpret(source.ravel(), window.dtype._numpy)
+
+
+def _positions(layout: Layout, offset: Any) -> Array:
+    terms = [lax.broadcasted_iota(int, layout.shape, dim) * stride for dim, stride in enumerate(layout.strides)]
+    return jnp.asarray(sum(terms, offset))
+
+
+def _slice(box: _Box, boxed: Array, starts: list[Any]) -> Array:
+    if isinstance(starts[0], int):
+        return lax.slice(boxed, starts, [start + span for start, span in zip(starts, box.spans, strict=True)])
+    return lax.dynamic_slice(boxed, starts, box.spans, allow_negative_indices=False)
+
+
+def _read(window: Window, box: _Box | None, source: Array, offset: Any = None) -> tuple[Array]:
+    layout, offset = window.layout, window.offset if offset is None else offset
+    if not layout.numel:
+        return (jnp.zeros(layout.shape, window.dtype._numpy),)
+    part = _flatten(source, window)
+    if box is None:
+        return (part.ravel()[_positions(layout, offset)],)
+    if box.counts != box.shape:
+        part = _slice(box, lax.reshape(part, box.shape), box.starts(offset))
+    if box.counts != box.spans:
+        part = lax.slice(part, [0] * part.ndim, box.spans, box.steps)
+    if box.dims != tuple(sorted(box.dims)):
+        part = lax.transpose(lax.reshape(part, [layout.shape[dim] for dim in box.dims]), np.argsort(box.dims).tolist())
+    if not layout.expanded:
+        return (lax.reshape(part, layout.shape),)
+    dims = sorted(box.dims)
+    return (lax.broadcast_in_dim(lax.reshape(part, [layout.shape[dim] for dim in dims]), layout.shape, dims),)
+
+
+def _write(window: Window, box: _Box | None, target: Array, update: Array, offset: Any = None) -> tuple[Array]:
+    layout, offset = window.layout, window.offset if offset is None else offset
+    if not layout.numel:
+        return (target,)
+    memory = _flatten(target, window)
+    if box is None:
+        memory = memory.ravel().at[_positions(layout, offset)].set(update)
+    else:
+        if layout.expanded:
+            update = update[tuple(slice(None) if stride else slice(-1, None) for stride in layout.strides)]
+        update = lax.transpose(update, (*box.dims, *[dim for dim in range(update.ndim) if dim not in box.dims]))
+        memory = _update(box, lax.reshape(memory, box.shape), lax.reshape(update, box.counts), offset)
+    if memory.dtype != target.dtype:
+        memory = _reinterpret(memory.ravel(), target.dtype)
+        memory = jnp.concatenate(
+            [memory, jnp.transpose(target, window.order or range(target.ndim)).ravel()[memory.size :]]
+        )
+    if window.order is None:
+        return (lax.reshape(memory, target.shape),)
+    return (
+        lax.transpose(lax.reshape(memory, [target.shape[dim] for dim in window.order]), inverse_order(window.order)),
+    )
+
+
+def _update(box: _Box, boxed: Array, update: Array, offset: Any) -> Array:
+    if box.counts == box.shape:
+        return update
+    starts = box.starts(offset)
+    if box.counts != box.spans:
+        gaps = [(0, 0, step - 1) for step in box.steps]
+        written = lax.pad(jnp.ones(box.counts, bool), False, gaps)
+        update = lax.select(written, lax.pad(update, jnp.zeros((), update.dtype), gaps), _slice(box, boxed, starts))
+    return lax.dynamic_update_slice(boxed, update, starts, allow_negative_indices=False)
+
+
+def in_memory_order(array: Any, order: Shape | None) -> Host:
+    """Return `array` with its dimensions nested in `order` in memory, copying only if they are not."""
+    return np.asarray(array if order is None else array.transpose(order), order="C")
+
+
+def host_window(memory: Host, layout: Layout, kind: dtype, offset: int) -> Host:
+    """Return the NumPy view of contiguous `memory` that has this layout and offset."""
+    if not layout.numel:
+        return np.empty(layout.shape, kind._numpy)
+    size = kind.itemsize
+    strides = None if layout.contiguous else [stride * size for stride in layout.strides]
+    return np.ndarray(layout.shape, kind._numpy, memory, offset * size, strides)
+
+
+class _WindowOp(Signature):
+    """A read or a write, which the interpreter does with a NumPy view and so never has to trace."""
+
+    linear = True
+
+    def __init__(self, operands: tuple[ArrayType, ...], window: Window, box: _Box | None, writes: bool) -> None:
+        result = (operands[0].shape, operands[0].dtype) if writes else (window.layout.shape, window.dtype)
+        fn = functools.partial(_write if writes else _read, window, box)
+        super().__init__("write" if writes else "view", fn, operands, [result], operands[0].device)
+        self.window = window
+        self.overwrites = writes
+
+    @functools.cached_property
+    def cost(self) -> Cost:
+        return elementwise_cost(2, self.window.layout.numel if self.overwrites else 0)
+
+    def _make_interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:
+        order, layout, kind, offset, moves = self.window
+
+        def read(arrays: list[Any]) -> list[Any]:
+            return [host_window(in_memory_order(arrays[0], order), layout, kind, int(arrays[1]) if moves else offset)]
+
+        def write(arrays: list[Any]) -> list[Any]:
+            if order is not None:
+                arrays[0] = arrays[0].transpose(order)
+            if not is_exclusive(arrays, 0):
+                arrays[0] = np.array(arrays[0], order="C")
+            host_window(arrays[0], layout, kind, int(arrays[2]) if moves else offset)[...] = arrays[1]
+            return [arrays[0] if order is None else arrays[0].transpose(inverse_order(order))]
+
+        return write if self.overwrites else read
+
+
+def window_op(window: Window, source: ArrayType, update: ArrayType | None = None) -> tuple[Signature, list[Value]]:
+    """Return the op that reads `window` of `source`, or writes `update` there, and the operands that it adds."""
+    order, layout, kind, offset, moves = window
+    box: _Box | None = _box(layout, source.nbytes // kind.itemsize) if layout.numel else None
+    if box is not None and not box.fits(offset):
+        box = None
+    key = (_WindowOp, source, update, order, layout.shape, layout.strides, kind, None if moves else offset, box is None)
+    signature = recent.get(key)
+    if signature is None:
+        operands = (source, *([update] if update else []), *([NUMBER_TYPES[int]] if moves else []))
+        signature = intern(key, _WindowOp, operands, window, box, update is not None)
+    return signature, [Value(NUMBER_TYPES[int], offset)] if moves else []

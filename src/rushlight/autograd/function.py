@@ -1,0 +1,240 @@
+"""Ops whose forward and backward the user writes in Python. Each runs once, as ordinary tensor code."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._base import TensorBase, convert
+from rushlight._base.history import GradFn, as_gradient
+from rushlight._base.reading import read
+from rushlight._base.state import wrap
+from rushlight._base.viewing import edge_of, is_user_leaf, rewrite_base, set_edge
+from rushlight._dtypes import Category
+from rushlight._graph.modes import modes
+from rushlight._graph.nodes import Edge, Gradient, Gradients, Node, already_freed, zeros
+from rushlight._tensor import Tensor
+from rushlight._trace.values import ArrayType, Value
+from rushlight.autograd.grad_mode import no_grad
+
+# A saved tensor is its value, and either its history or, if it is an output, its index. The node cannot hold an edge
+# to itself without a cycle.
+_Saved = tuple[Value, Edge | int | None] | None
+
+
+class FunctionCtx:
+    """What `forward` hands on to `backward`. Any attribute may be set on it."""
+
+    needs_input_grad: tuple[bool, ...]
+    _to_save: Sequence[Tensor | None] = ()
+    _dirty: Sequence[Tensor] = ()
+    _constant: Sequence[Tensor] = ()
+    _materialize = True
+    _node: Node
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep the values that these tensors have when `forward` returns."""
+        for position, tensor in enumerate(tensors):
+            if tensor is not None and not isinstance(tensor, TensorBase):
+                raise TypeError(
+                    f"save_for_backward saves only tensors, but argument {position} is a {type(tensor).__name__}"
+                )
+        self._to_save = tensors
+
+    def mark_dirty(self, *args: Tensor) -> None:
+        """Declare the inputs that `forward` changed in place."""
+        self._dirty = args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """Declare the outputs that have no gradient."""
+        self._constant = args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Choose whether `backward` gets zeros, or `None`, for an output that was not used."""
+        self._materialize = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """The tensors given to `save_for_backward`."""
+        node = self._node
+        assert isinstance(node, _FunctionNode)
+        if node.saved is None:
+            raise already_freed(node.name)
+        return tuple([saved and _restored(node, *saved) for saved in node.saved])
+
+
+def _restored(node: Node, value: Value, history: Edge | int | None) -> Tensor:
+    return wrap(value, (node, history) if isinstance(history, int) else history)
+
+
+class _FunctionNode(Node):
+    __slots__ = ("arguments", "function", "outputs", "saved", "state")
+    function: type[Function]
+    arguments: list[ArrayType | None]  # The type of each argument that is a tensor.
+    outputs: list[int | None]  # For each thing returned, its index among the results if it is a tensor.
+    saved: list[_Saved] | None
+    state: dict[str, Any]  # The context's attributes. The context itself holds the node, and is remade on demand.
+
+    def make_face(self) -> Any:
+        context = self.function._context_class()
+        vars(context).update(self.state)
+        return context
+
+    def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
+        context = self.make_face()
+        context._node = self
+        if context._materialize:
+            gradients = [
+                gradient or (zeros(kind), None) for gradient, kind in zip(gradients, self.results, strict=True)
+            ]
+        given = [None if index is None else gradients[index] for index in self.outputs]
+        returned = self.function.backward(context, *[gradient and wrap(*gradient) for gradient in given])
+        self.state = {name: item for name, item in vars(context).items() if name != "_node"}
+        found, count = list(returned) if isinstance(returned, tuple) else [returned], len(self.arguments)
+        if len(found) < count or any(extra is not None for extra in found[count:]):
+            raise RuntimeError(
+                f"function {self.name} returned an incorrect number of gradients (expected {count}, got {len(found)})"
+            )
+        for position, (gradient, kind) in enumerate(zip(found, self.arguments, strict=False)):
+            if gradient is not None and kind is None:
+                raise RuntimeError(
+                    f"function {self.name} returned a gradient for input {position + 1}, which is not a tensor"
+                )
+        return [self._fitted(found[i], i) for i, needed in enumerate(context.needs_input_grad) if needed]
+
+    def _fitted(self, gradient: Any, position: int) -> Gradient | None:
+        """Return a gradient summed to its input's shape and cast to its dtype."""
+        kind = self.arguments[position]
+        if gradient is None or kind is None:
+            return None
+        if not isinstance(gradient, Tensor):
+            raise TypeError(f"function {self.name}: expected Tensor or None (got {type(gradient).__name__})")
+        if gradient.shape != kind.shape:
+            pairs = zip(kind.shape[::-1], gradient.shape[::-1], strict=False)
+            if kind.ndim > gradient.ndim or any(wanted not in (1, got) for wanted, got in pairs):
+                raise RuntimeError(
+                    f"Function {self.name} returned an invalid gradient at index {position} - got "
+                    f"{list(gradient.shape)} but expected shape compatible with {list(kind.shape)}"
+                )
+            gradient = gradient.sum_to_size(kind.shape)  # type: ignore[attr-defined,unused-ignore]
+        return as_gradient(convert(gradient, kind.dtype))
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved = None
+
+
+class Function:
+    """Subclass this with static `forward` and `backward` methods, and call `apply`."""
+
+    _context_class: type[Any]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._context_class = type(f"{cls.__name__}Backward", (FunctionCtx, GradFn), {})
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. Takes the context first, unless the class has `setup_context`."""
+        raise NotImplementedError("You must implement the forward function for custom autograd.Function.")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Fill the context, for a `forward` that does not take one."""
+        raise NotImplementedError("setup_context is not implemented.")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Return a gradient, or `None`, for each input of `forward`."""
+        raise NotImplementedError("You must implement the backward method for your custom autograd.Function.")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward` without recording it, and give its outputs a history that calls `backward`."""
+        separate = cls.setup_context is not Function.setup_context
+        if separate or kwargs:
+            bound = inspect.signature(cls.forward).bind(*([] if separate else [None]), *args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args[not separate :], bound.kwargs
+        edges = [edge_of(argument) if isinstance(argument, TensorBase) else None for argument in args]
+        context = cls._context_class()
+        context.needs_input_grad = tuple([edge is not None for edge in edges])
+        with no_grad():
+            returned = cls.forward(*args, **kwargs) if separate else cls.forward(context, *args, **kwargs)
+            if separate:
+                cls.setup_context(context, args, returned)
+        outputs = list(returned) if isinstance(returned, tuple) else [returned]
+        tensors = {position: output for position, output in enumerate(outputs) if isinstance(output, Tensor)}
+        node = None
+        if modes.grad and any(edges):
+            node = _FunctionNode(
+                cls._context_class.__name__, [t._type for t in tensors.values()], list(filter(None, edges))
+            )
+            node.function = cls
+            node.arguments = [argument._type if isinstance(argument, TensorBase) else None for argument in args]
+            node.outputs = [list(tensors).index(i) if i in tensors else None for i in range(len(outputs))]
+            _keep_context(node, context, list(tensors.values()), args)
+        for index, (position, tensor) in enumerate(tensors.items()):
+            outputs[position] = _with_history(
+                tensor, (node, index) if node and _varies(tensor, context) else None, context
+            )
+        return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
+
+
+def _among(tensor: Any, tensors: Sequence[Any]) -> bool:
+    return any(tensor is other for other in tensors)
+
+
+def _varies(tensor: Tensor, context: FunctionCtx) -> bool:
+    return tensor.dtype._category >= Category.FLOAT and not _among(tensor, context._constant)
+
+
+def _keep_context(node: _FunctionNode, context: FunctionCtx, outputs: list[Tensor], arguments: Sequence[Any]) -> None:
+    def history(tensor: Tensor) -> Edge | int | None:
+        fresh = _among(tensor, context._dirty) or not _among(tensor, arguments)
+        indices = [index for index, output in enumerate(outputs) if output is tensor]
+        return indices[0] if indices and fresh and _varies(tensor, context) else edge_of(tensor)
+
+    node.saved = [None if tensor is None else (read(tensor), history(tensor)) for tensor in context._to_save]
+    node.state = {name: item for name, item in vars(context).items() if name not in ("_to_save", "_dirty", "_constant")}
+
+
+def _with_history(output: Tensor, edge: Edge | None, context: FunctionCtx) -> Tensor:
+    """Return an output with its new history: the same tensor if it was changed in place, or else an alias."""
+    if not _among(output, context._dirty):
+        alias = output.detach()
+        alias._edge = edge
+        return alias
+    if edge is not None:
+        base = output if output._origin is None else output._origin.base
+        if is_user_leaf(base):
+            raise RuntimeError("a leaf Variable that requires grad has been used in an in-place operation.")
+        if base is output:
+            set_edge(output, edge)
+        else:
+            rewrite_base(output, base, edge)
+    return output
+
+
+class _Undifferentiable(Function):
+    @staticmethod
+    def forward(ctx: Any, count: int, *tensors: Any) -> Any:
+        return tensors[:count]
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a `backward` method without recording it, and refuse to differentiate what it returns."""
+
+    @functools.wraps(fn)
+    def backward(ctx: Any, *args: Any) -> Any:
+        returned = no_grad()(fn)(ctx, *args)
+        gradients = returned if isinstance(returned, tuple) else (returned,)
+        return _Undifferentiable.apply(len(gradients), *gradients, *args) if modes.grad else returned
+
+    return backward

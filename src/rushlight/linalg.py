@@ -1,0 +1,1 @@
+"""Matrix decompositions, solvers and norms."""

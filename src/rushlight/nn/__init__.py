@@ -1,0 +1,4 @@
+"""Layers, losses and containers."""
+
+from rushlight.nn import functional as functional
+from rushlight.nn.modules import *

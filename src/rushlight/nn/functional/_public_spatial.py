@@ -1,0 +1,1 @@
+"""Functions that `nn.functional` exports."""

@@ -1,0 +1,1 @@
+"""Helpers around the core: hooks, data loading and checkpointing."""

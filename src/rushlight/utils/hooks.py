@@ -1,0 +1,3 @@
+"""The handle that registering a hook returns."""
+
+from rushlight._base.history import RemovableHandle as RemovableHandle
