@@ -1,0 +1,190 @@
+"""Carries samples from PyTorch to rushlight, and compares what comes back."""
+
+import functools
+import inspect
+import pkgutil
+import types
+
+import numpy as np
+import torch
+
+import rushlight
+
+# (relative, absolute). Outside elementwise ops, the absolute part is multiplied by the result's typical size, since
+# a sum's rounding error follows its terms and not its total.
+TOLERANCES = {
+    "float16": (1e-2, 4e-3),
+    "bfloat16": (4e-2, 3e-2),
+    "float32": (1e-4, 2e-5),
+    "complex64": (1e-4, 2e-5),
+    "float64": (1e-7, 1e-8),
+    "complex128": (1e-7, 1e-8),
+}
+
+
+class Mismatch(AssertionError):
+    """rushlight and PyTorch disagree."""
+
+
+def name_of(dtype):
+    return str(dtype).removeprefix("torch.")
+
+
+def numbers(tensor):
+    """Return either library's tensor as an ndarray, with narrow floats widened."""
+    if isinstance(tensor, torch.Tensor):
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.dtype.is_floating_point and tensor.dtype.itemsize < 4:
+        tensor = tensor.float()
+    return np.array(tensor.detach().cpu().numpy())
+
+
+def _tensor(tensor, device):
+    if tensor.layout is not torch.strided:
+        raise NotImplementedError(f"a sample has layout {tensor.layout}")
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    memory = plain.as_strided((plain.untyped_storage().nbytes() // plain.itemsize,), (1,), 0)
+    whole = memory.numel() == plain.numel() and plain.stride() == torch.empty(plain.shape, device="meta").stride()
+    twin = rushlight.tensor(numbers(plain if whole else memory), device=device).to(carry(tensor.dtype))
+    if not whole:
+        twin = twin.as_strided(plain.shape, plain.stride(), plain.storage_offset()).detach()
+    return twin.requires_grad_(tensor.requires_grad)
+
+
+def counterpart(thing):
+    """Return rushlight's function or class of the same public name, or a table's helper rewired to call rushlight."""
+    if isinstance(thing, functools.partial):
+        return functools.partial(counterpart(thing.func), *carry(thing.args), **carry(thing.keywords))
+    module, name = getattr(thing, "__module__", None) or "", getattr(thing, "__name__", "")
+    if isinstance(thing, types.FunctionType) and module.startswith("torch.testing"):
+        rewired = {"torch": rushlight, "F": rushlight.nn.functional, "wrapper_set_seed": _seeded}
+        cells = [types.CellType(carry(cell.cell_contents)) for cell in thing.__closure__ or ()]
+        return types.FunctionType(thing.__code__, thing.__globals__ | rewired, name, thing.__defaults__, tuple(cells))
+    for path in ("nn.functional", "nn", "", "linalg", "special", "Tensor"):
+        if getattr(pkgutil.resolve_name(f"torch.{path}".rstrip(".")), name, None) is thing:
+            return pkgutil.resolve_name(".".join(filter(None, ("rushlight", path, name))))
+    return thing
+
+
+def _seeded(fn, *arguments, **keywords):
+    rushlight.manual_seed(42)
+    return fn(*arguments, **keywords)
+
+
+def _module(module):
+    """Return rushlight's twin of a simple module that a sample passes as an argument."""
+    twin = object.__new__(counterpart(type(module)))
+    rushlight.nn.Module.__init__(twin)
+    for name, child in module._modules.items():
+        twin.add_module(name, _module(child))
+    for name, parameter in module._parameters.items():
+        twin.register_parameter(name, None if parameter is None else rushlight.nn.Parameter(carry(parameter).detach()))
+    for name, buffer in module._buffers.items():
+        twin.register_buffer(name, carry(buffer))
+    vars(twin).update({name: carry(item) for name, item in vars(module).items() if name not in vars(twin)})
+    return twin.train(module.training)
+
+
+def carry(thing, seen=None, device="cpu"):
+    """Return `thing` with everything of PyTorch's replaced by rushlight's, keeping strides and repeated tensors."""
+    seen = {} if seen is None else seen
+    if isinstance(thing, torch.Tensor):
+        if id(thing) not in seen:
+            seen[id(thing)] = _tensor(thing, "meta" if thing.is_meta else device)
+        return seen[id(thing)]
+    if isinstance(thing, torch.nn.utils.rnn.PackedSequence):
+        return rushlight.nn.utils.rnn.PackedSequence(*carry(tuple(thing), seen, device))
+    if isinstance(thing, torch.Size):
+        return rushlight.Size(thing)
+    if isinstance(thing, (list, tuple)):
+        return (list if isinstance(thing, list) else tuple)(carry(item, seen, device) for item in thing)
+    if isinstance(thing, dict):
+        return {key: carry(item, seen, device) for key, item in thing.items()}
+    if isinstance(thing, (torch.dtype, torch.layout, torch.memory_format)):
+        return getattr(rushlight, name_of(thing))
+    if isinstance(thing, torch.device):
+        return rushlight.device(str(thing))
+    if isinstance(thing, torch.Generator):
+        return rushlight.Generator().manual_seed(thing.initial_seed())
+    if isinstance(thing, torch.nn.Module):
+        return _module(thing)
+    return counterpart(thing) if inspect.isroutine(thing) or isinstance(thing, (type, functools.partial)) else thing
+
+
+def tensors_in(nest):
+    if isinstance(nest, (torch.Tensor, rushlight.Tensor)):
+        return [nest]
+    items = nest.values() if isinstance(nest, dict) else nest if isinstance(nest, (tuple, list)) else ()
+    return [tensor for item in items for tensor in tensors_in(item)]
+
+
+def compare(got, want, where="result", values=True, elementwise=False, dtype=None):
+    """Raise `Mismatch` unless two nests agree. `dtype` is the least precise one that went into them."""
+    if isinstance(want, (tuple, list)):
+        if not isinstance(got, (tuple, list)) or len(got) != len(want):
+            raise Mismatch(f"{where}: expected {len(want)} items, got {got!r:.80}")
+        for index, (mine, theirs) in enumerate(zip(got, want, strict=True)):
+            compare(mine, theirs, f"{where}[{index}]", values, elementwise, dtype)
+    elif isinstance(want, torch.Tensor):
+        if not isinstance(got, rushlight.Tensor):
+            raise Mismatch(f"{where}: expected a tensor, got {type(got).__name__}")
+        if (tuple(got.shape), str(got.dtype)) != (tuple(want.shape), str(want.dtype)):
+            raise Mismatch(f"{where}: expected {want.dtype}{list(want.shape)}, got {got.dtype}{list(got.shape)}")
+        if values:
+            _compare_numbers(numbers(got), numbers(want), (want.dtype, dtype), where, elementwise)
+    elif got != want and not (got != got and want != want):
+        raise Mismatch(f"{where}: expected {want!r:.80}, got {got!r:.80}")
+
+
+def _compare_numbers(got, want, dtypes, where, elementwise):
+    bounds = [TOLERANCES.get(name_of(dtype), (0, 0)) for dtype in dtypes]
+    relative, absolute = max(bounds) if want.dtype.kind in "fc" else (0, 0)
+    with np.errstate(all="ignore"):
+        finite = np.abs(want[np.isfinite(want)]).astype(np.float64) if relative else []
+        typical = max(np.sqrt(np.mean(finite**2)), 1) if len(finite) and not elementwise else 1
+        close = np.isclose(got, want, relative, absolute * typical, equal_nan=True) if relative else got == want
+    if not close.all():
+        at = np.unravel_index(np.argmin(close), close.shape)
+        place = [int(index) for index in at]
+        raise Mismatch(
+            f"{where}: {(~close).sum()} of {close.size} differ; at {place} expected {want[at]}, got {got[at]}"
+        )
+
+
+def gradients(t, outputs, leaves):
+    """Return the gradients of a fixed weighted sum of `outputs`, with zeros for leaves that it does not depend on."""
+    rng, seeds = np.random.default_rng(0), []
+    for output in outputs:
+        weights = rng.uniform(0.5, 1.5, (2, *output.shape))
+        weights = weights[0] + 1j * weights[1] if output.dtype.is_complex else weights[0]
+        seeds.append(t.tensor(np.asarray(weights), device=output.device).to(output.dtype))
+    found = t.autograd.grad(outputs, leaves, seeds, allow_unused=True)
+    return [t.zeros_like(leaf) if gradient is None else gradient for gradient, leaf in zip(found, leaves, strict=True)]
+
+
+def compare_gradients(got, want, my_leaves, their_leaves, **options):
+    """Raise `Mismatch` unless the gradients agree, wherever PyTorch has them."""
+    pairs = [pair for pair in zip(tensors_in(got), tensors_in(want), strict=True) if pair[1].requires_grad]
+    if not pairs or not their_leaves:
+        return
+    try:
+        expected = gradients(torch, [theirs for _, theirs in pairs], their_leaves)
+    except RuntimeError:
+        return
+    if not all(mine.requires_grad for mine, _ in pairs):
+        raise Mismatch("a result should require grad")
+    compare(gradients(rushlight, [mine for mine, _ in pairs], my_leaves), expected, "gradient", **options)
+
+
+def expect_error(call, error_type, pattern):
+    """Raise `Mismatch` unless `call`, or reading its result, raises the builtin kind of `error_type`."""
+    kinds = error_type if isinstance(error_type, tuple) else (error_type,)
+    builtin = tuple(next(base for base in kind.__mro__ if base.__module__ == "builtins") for kind in kinds)
+    try:
+        for tensor in tensors_in(call()):
+            tensor.tolist()
+    except builtin:
+        return
+    except Exception as error:
+        raise Mismatch(f"expected {kinds[0].__name__} ({pattern!s:.70}), got {error!r:.100}") from error
+    raise Mismatch(f"expected {kinds[0].__name__} ({pattern!s:.70}), but nothing was raised")
