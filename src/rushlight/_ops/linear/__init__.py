@@ -1,5 +1,7 @@
 """Products and linear algebra."""
 
+from rushlight._ops.linear.products import ProductMethods
 
-class LinearMethods:
+
+class LinearMethods(ProductMethods):
     __slots__ = ()

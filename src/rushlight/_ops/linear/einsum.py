@@ -1,0 +1,134 @@
+"""Einstein summation. Equations are checked by PyTorch's rules here, and contracted by JAX."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+import string
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight._base import TensorBase, autocast_lower, cast, precision, record
+from rushlight._dtypes import Category, from_numpy_dtype, int64, promote_types
+from rushlight._ops.linear.operands import require_same_dtype
+from rushlight._shapes import Shape
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+_FIRST_UNNAMED = 0x100  # Dimensions under an ellipsis are labelled from this code point on, counting from the right.
+
+
+def _unnamed(count: int) -> str:
+    return "".join(chr(_FIRST_UNNAMED + place) for place in reversed(range(count)))
+
+
+def _split(term: str) -> tuple[str, bool, str]:
+    """Return the letters before the ellipsis, whether there is one, and the letters after it."""
+    match = _TERM.fullmatch(term)
+    if match is None:
+        raise RuntimeError(f"einsum(): invalid subscripts '{term}'; use letters in [a-zA-Z] and at most one ellipsis")
+    return match[1], bool(match[2]), match[3]
+
+
+def _operand_labels(term: str, ndim: int) -> str:
+    before, ellipsis, after = _split(term)
+    spare = ndim - len(before) - len(after)
+    if spare < 0 or (spare and not ellipsis):
+        raise RuntimeError(f"einsum(): the subscripts '{term}' do not match the number of dimensions ({ndim})")
+    return before + _unnamed(spare) + after
+
+
+@functools.lru_cache(maxsize=1024)
+def _labels(equation: str, ranks: Shape) -> tuple[tuple[str, ...], str]:
+    """Return one label for each dimension of each operand, and of the result."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    given = left.split(",")
+    if len(given) != len(ranks):
+        raise RuntimeError(f"einsum(): the equation names {len(given)} operands, but {len(ranks)} were provided")
+    terms = tuple(map(_operand_labels, given, ranks))
+    every = "".join(terms)
+    batch = _unnamed(len(set(every) - set(_LETTERS)))
+    if not arrow:
+        return terms, batch + "".join(letter for letter in _LETTERS if every.count(letter) == 1)
+    before, ellipsis, after = _split(right)
+    result = before + (batch if ellipsis else "") + after
+    if len(set(result)) < len(result) or not set(result) <= set(every):
+        raise RuntimeError(f"einsum(): each output subscript of '{right}' must appear once there, and in some operand")
+    return terms, result
+
+
+def _require_sizes(terms: Sequence[str], shapes: Sequence[Shape]) -> None:
+    """A label has one size within an operand, and broadcasts between operands."""
+    sizes: dict[str, int] = {}
+    for index, (term, shape) in enumerate(zip(terms, shapes, strict=True)):
+        for label, size in zip(term, shape, strict=True):
+            known = sizes.get(label, 1)
+            if size != shape[term.index(label)] or (size != known and 1 not in (size, known)):
+                name = label if label in _LETTERS else "..."
+                raise RuntimeError(
+                    f"einsum(): subscript {name} has size {size} for operand {index}, which does not broadcast with "
+                    f"its other sizes; the shapes are {' and '.join(str(list(shape)) for shape in shapes)}"
+                )
+            sizes[label] = known if size == 1 else size
+
+
+def _einsum(*arrays: Array, terms: tuple[str, ...], result: str, precision: lax.Precision) -> Array:
+    _require_sizes(terms, [array.shape for array in arrays])
+    common = functools.reduce(promote_types, [from_numpy_dtype(array.dtype) for array in arrays])
+    long = [
+        {label for label, size in zip(t, a.shape, strict=True) if size != 1} for t, a in zip(terms, arrays, strict=True)
+    ]
+    shared = [sum(label in labels for labels in long) for label in set().union(*long) - set(result)]
+    if any(count > 1 for count in shared):
+        require_same_dtype("einsum", *arrays)
+    elif shared and common._category < Category.FLOAT:
+        common = int64  # A plain sum widens integers.
+    operands = [cast(array, common) for array in arrays]
+    return jnp.einsum(
+        f"{','.join(terms)}->{result}", *operands, precision=precision, preferred_element_type=common._numpy
+    )
+
+
+def _rearranged(tensor: Tensor, term: str, result: str) -> Tensor:
+    """Return the view that an equation with one operand and no sum describes."""
+    _require_sizes([term], [tensor.shape])
+    for label in result:
+        while term.count(label) > 1:
+            first, last = term.index(label), term.rindex(label)
+            tensor = tensor.diagonal(0, first, last)
+            term = term[:first] + term[first + 1 : last] + term[last + 1 :] + label
+    return tensor.permute([term.index(label) for label in result])
+
+
+def _spelled(sublist: Sequence[Any]) -> str:
+    if any(label is not Ellipsis and not 0 <= operator.index(label) < len(_LETTERS) for label in sublist):
+        raise ValueError(f"einsum(): subscript in subscript list is not within the valid range [0, {len(_LETTERS)})")
+    return "".join("..." if label is Ellipsis else _LETTERS[label] for label in sublist)
+
+
+def einsum(*args: Any) -> Tensor:
+    """Return the sum of products that an equation such as `"ij,jk->ik"` describes.
+
+    In place of an equation, each operand may be followed by a list of integer labels, and the last by the result's.
+    """
+    if len(args) < 2:
+        raise ValueError("einsum(): needs an equation and an operand, or an operand and its list of subscripts")
+    equation, operands = args[0], args[1:]
+    if isinstance(equation, TensorBase):
+        equation = ",".join(map(_spelled, args[1::2])) + (f"->{_spelled(args[-1])}" if len(args) % 2 else "")
+        operands = args[:-1:2]
+    elif len(operands) == 1 and isinstance(operands[0], (list, tuple)):
+        operands = tuple(operands[0])
+    if not isinstance(equation, str) or not all(isinstance(operand, TensorBase) for operand in operands):
+        raise TypeError(f"einsum(): expected a string and Tensors, got {', '.join(type(a).__name__ for a in args)}")
+    terms, result = _labels(equation, tuple([operand._type.ndim for operand in operands]))
+    if len(terms) == 1 and len(set(terms[0])) == len(result):
+        return _rearranged(operands[0], terms[0], result)
+    return record(_einsum, *autocast_lower(*operands), terms=terms, result=result, precision=precision())
