@@ -1,0 +1,126 @@
+"""Variances and standard deviations."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from jax import Array, lax
+
+from rushlight._base import into, numpy_keywords, record, record_many, widened
+from rushlight._dtypes import Category
+from rushlight._ops.reduction.axes import Dims, axes_of, count_along, flat_at_zero, kept, squared_magnitude
+from rushlight._shapes import Shape
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _average(x: Array, axes: Shape) -> Array:
+    return lax.reduce_sum(x, axes) / count_along(x, axes)
+
+
+def _variance(x: Array, axes: Shape, keepdim: bool, correction: float) -> Array:
+    if x.size:
+        # Measuring from one of the elements gives equal values a variance of exactly zero.
+        x = x - lax.stop_gradient(x)[tuple([slice(1 if axis in axes else None) for axis in range(x.ndim)])]
+    squares = lax.reduce_sum(squared_magnitude(x - kept(_average(x, axes), axes)), axes)
+    return kept(squares / max(count_along(x, axes) - correction, 0), axes, keepdim)
+
+
+@widened
+def _var(x: Array, **options: Any) -> Array:
+    return _variance(x, **options)
+
+
+@widened
+def _std(x: Array, **options: Any) -> Array:
+    return flat_at_zero(lax.sqrt, _variance(x, **options))
+
+
+@widened
+def _var_mean(x: Array, **options: Any) -> tuple[Array, Array]:
+    return _var(x, **options), kept(_average(x, options["axes"]), options["axes"], options["keepdim"])
+
+
+@widened
+def _std_mean(x: Array, **options: Any) -> tuple[Array, Array]:
+    variance, average = _var_mean(x, **options)
+    return flat_at_zero(lax.sqrt, variance), average
+
+
+def _options(
+    name: str, input: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> dict[str, Any]:
+    """Return the static arguments, from either the form with `unbiased` or the one with `correction`."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise TypeError(f"{name}() takes either unbiased or correction, not both")
+    axes = axes_of(input, dim)
+    if input.dtype._category < Category.FLOAT:
+        raise RuntimeError(f"{name} only supports floating point and complex dtypes, got {input.dtype}")
+    lost = float(correction if correction is not None else unbiased is None or unbiased)
+    if count_along(input, axes) <= lost:
+        warnings.warn(f"{name}(): degrees of freedom is <= 0; the correction leaves no elements", stacklevel=4)
+    return {"axes": axes, "keepdim": keepdim, "correction": lost}
+
+
+@numpy_keywords
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the variance over `dim`, dividing by the count less `correction`, which is 1 unless given."""
+    return into(out, record(_var, input, **_options("var", input, dim, unbiased, keepdim, correction)))
+
+
+@numpy_keywords
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the square root of `var`."""
+    return into(out, record(_std, input, **_options("std", input, dim, unbiased, keepdim, correction)))
+
+
+@numpy_keywords
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, ...]:
+    """Return `var` and `mean` together."""
+    return tuple(record_many(_var_mean, input, **_options("var_mean", input, dim, unbiased, keepdim, correction)))
+
+
+@numpy_keywords
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, ...]:
+    """Return `std` and `mean` together."""
+    return tuple(record_many(_std_mean, input, **_options("std_mean", input, dim, unbiased, keepdim, correction)))
+
+
+class MomentMethods:
+    __slots__ = ()
+    var = var
+    std = std

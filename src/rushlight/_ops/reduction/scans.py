@@ -1,0 +1,129 @@
+"""Running sums, products and extremes along one dimension."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight import _dtypes
+from rushlight._base import (
+    cast,
+    numpy_keywords,
+    overwrite,
+    record,
+    record_many,
+    require_kind,
+    result_tuple,
+    widened,
+)
+from rushlight._ops.reduction.axes import along_one_axis, axis_of, into_same_dtype, named, picked, positions
+from rushlight._ops.reduction.sums import terms, total_dtype
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+_Cummax = result_tuple("cummax", "values", "indices")
+_Cummin = result_tuple("cummin", "values", "indices")
+
+
+def _accumulated(name: str, scan: Any, x: Array, axis: int, to: _dtypes.dtype) -> Array:
+    addends = terms(x, to)
+    require_kind(name, addends, "ifc")
+    return cast(scan(addends, axis), to)
+
+
+@along_one_axis
+def _cumsum(x: Array, axis: int, to: _dtypes.dtype) -> Array:
+    return _accumulated("cumsum", lax.cumsum, x, axis, to)
+
+
+@along_one_axis
+def _cumprod(x: Array, axis: int, to: _dtypes.dtype) -> Array:
+    return _accumulated("cumprod", lax.cumprod, x, axis, to)
+
+
+@numpy_keywords
+def cumsum(input: Tensor, dim: int, *, dtype: Any = None, out: Tensor | None = None) -> Tensor:
+    """Return the running sum along `dim`."""
+    return into_same_dtype(out, record(_cumsum, input, axis=axis_of(input, dim), to=total_dtype(input, dtype, out)))
+
+
+@numpy_keywords
+def cumprod(input: Tensor, dim: int, *, dtype: Any = None, out: Tensor | None = None) -> Tensor:
+    """Return the running product along `dim`."""
+    return into_same_dtype(out, record(_cumprod, input, axis=axis_of(input, dim), to=total_dtype(input, dtype, out)))
+
+
+def _own_dtype(name: str, tensor: Tensor, dtype: Any) -> _dtypes.dtype:
+    if dtype is not None and _dtypes.as_dtype(dtype) is not tensor.dtype:
+        raise RuntimeError(f"{name}: Bad in-place call: the tensor's dtype {tensor.dtype} and {dtype} should match")
+    return tensor.dtype
+
+
+@numpy_keywords
+def cumsum_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """Like `cumsum`, but in place."""
+    return overwrite(self, cumsum(self, dim, dtype=_own_dtype("cumsum_", self, dtype)))
+
+
+@numpy_keywords
+def cumprod_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """Like `cumprod`, but in place."""
+    return overwrite(self, cumprod(self, dim, dtype=_own_dtype("cumprod_", self, dtype)))
+
+
+@widened
+@along_one_axis
+def _logcumsumexp(x: Array, axis: int) -> Array:
+    require_kind("logcumsumexp", x, "fc")
+    return lax.associative_scan(jnp.logaddexp, x, axis=axis) if x.dtype.kind == "c" else lax.cumlogsumexp(x, axis)
+
+
+@numpy_keywords
+def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of the running sum of the exponentials along `dim`, without overflow."""
+    return into_same_dtype(out, record(_logcumsumexp, input, axis=axis_of(input, dim)))
+
+
+def _records(name: str, scan: Any, x: Array, axis: int) -> tuple[Array, Array]:
+    """Return the running extremes, and for each the latest element that equals it."""
+    require_kind(name, x, "bif")
+    keys = x.astype(jnp.uint8) if x.dtype == bool else lax.stop_gradient(x)
+    sets_record = (keys == scan(keys, axis)) | (keys != keys)
+    return picked(x, lax.cummax(jnp.where(sets_record, positions(x, axis), 0), axis), axis)
+
+
+@along_one_axis
+def _cummax(x: Array, axis: int) -> tuple[Array, Array]:
+    return _records("cummax", lax.cummax, x, axis)
+
+
+@along_one_axis
+def _cummin(x: Array, axis: int) -> tuple[Array, Array]:
+    return _records("cummin", lax.cummin, x, axis)
+
+
+@numpy_keywords
+def cummax(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> Any:
+    """Return the running maximum along `dim`, and the index at which each was last reached."""
+    return named(_Cummax, record_many(_cummax, input, axis=axis_of(input, dim)), out)
+
+
+@numpy_keywords
+def cummin(input: Tensor, dim: int, *, out: Sequence[Tensor] | None = None) -> Any:
+    """Return the running minimum along `dim`, and the index at which each was last reached."""
+    return named(_Cummin, record_many(_cummin, input, axis=axis_of(input, dim)), out)
+
+
+class ScanMethods:
+    __slots__ = ()
+    cumsum = cumsum
+    cumsum_ = cumsum_
+    cumprod = cumprod
+    cumprod_ = cumprod_
+    logcumsumexp = logcumsumexp
+    cummax = cummax
+    cummin = cummin

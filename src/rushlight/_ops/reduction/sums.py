@@ -1,0 +1,209 @@
+"""Sums, means, products and counts."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight import _dtypes
+from rushlight._base import TensorBase, cast, convert, into, numpy_keywords, record, require_kind, widened
+from rushlight._base.promotion import common_dtype
+from rushlight._dtypes import Category, as_dtype, computing_type
+from rushlight._ops.reduction.axes import Dims, axes_of, axis_of, count_along, into_same_dtype, kept
+from rushlight._shapes import Shape, as_ints
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def total_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
+    """Return the dtype of a sum or a product: the one asked for, that of `out`, or int64 for any integers."""
+    if dtype is not None:
+        return as_dtype(dtype)
+    if isinstance(out, TensorBase):
+        return out.dtype
+    return input._type.dtype if input._type.dtype._category >= Category.FLOAT else _dtypes.int64
+
+
+def terms(x: Array, to: _dtypes.dtype) -> Array:
+    """Return `x` rounded to a result's dtype, in the dtype that such a result is accumulated in."""
+    return cast(cast(x, to), computing_type(to))
+
+
+def _sum_1(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
+    reduce = lax.reduce_or if to is _dtypes.bool_ else lax.reduce_sum
+    return kept(cast(reduce(terms(x, to), axes), to), axes, keepdim)
+
+
+def _sum(x: Array, to: _dtypes.dtype) -> Array:
+    return _sum_1(x, tuple(range(x.ndim)), False, to)
+
+
+@numpy_keywords
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return the sum over `dim`, or of all elements."""
+    axes, to = axes_of(input, dim), total_dtype(input, dtype, out)
+    if dim is None and not keepdim:
+        return into_same_dtype(out, record(_sum, input, to=to))
+    return into_same_dtype(out, record(_sum_1, input, axes=axes, keepdim=keepdim, to=to))
+
+
+def _sum_to_size(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+    """Return the sum over the dimensions that broadcasting from the given size would add or stretch."""
+    shape = as_ints(sizes if size is None else (size,))
+    extra = self.ndim - len(shape)
+    if extra < 0 or builtins.any(new not in (1, old) for new, old in zip(shape, self.shape[extra:], strict=True)):
+        raise RuntimeError(f"sum_to_size: size {list(shape)} is not expandable to size {list(self.shape)}")
+    axes = [axis for axis, old in enumerate(self.shape) if axis < extra or shape[axis - extra] != old]
+    return sum(self, axes, True).view(shape) if axes else self
+
+
+def _nansum(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
+    return _sum_1(jnp.where(x != x, jnp.zeros((), x.dtype), x), axes, keepdim, to)
+
+
+@numpy_keywords
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return the sum over `dim`, leaving out NaNs."""
+    axes, to = axes_of(input, dim), total_dtype(input, dtype, out)
+    require_kind("nansum", input, "bif")
+    return into_same_dtype(out, record(_nansum, input, axes=axes, keepdim=keepdim, to=to))
+
+
+def _require_inexact(name: str, to: _dtypes.dtype) -> None:
+    if to._category < Category.FLOAT:
+        raise RuntimeError(
+            f"{name}(): could not infer output dtype. Input dtype must be either a floating point or complex dtype. "
+            f"Got: {to}; convert it with .float()"
+        )
+
+
+def _mean_1(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
+    _require_inexact("mean", to)
+    return kept(cast(lax.reduce_sum(cast(x, computing_type(to)), axes) / count_along(x, axes), to), axes, keepdim)
+
+
+def _mean(x: Array, to: _dtypes.dtype) -> Array:
+    return _mean_1(x, tuple(range(x.ndim)), False, to)
+
+
+@numpy_keywords
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return the average over `dim`, or of all elements."""
+    axes, to = (
+        axes_of(input, dim),
+        input._type.dtype if dtype is None and out is None else _mean_dtype(input, dtype, out),
+    )
+    if dim is None and not keepdim:
+        return into_same_dtype(out, record(_mean, input, to=to))
+    return into_same_dtype(out, record(_mean_1, input, axes=axes, keepdim=keepdim, to=to))
+
+
+def _mean_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
+    if dtype is None:
+        _require_inexact("mean", input.dtype)
+    return total_dtype(input, dtype, out)
+
+
+def _nanmean(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
+    _require_inexact("nanmean", to)
+    return cast(
+        _nansum(cast(x, to), axes, keepdim, computing_type(to)) / _sum_1(x == x, axes, keepdim, computing_type(to)), to
+    )
+
+
+@numpy_keywords
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return the average over `dim` of the elements that are not NaN."""
+    axes = axes_of(input, dim)
+    require_kind("nanmean", input, "f")
+    return into_same_dtype(out, record(_nanmean, input, axes=axes, keepdim=keepdim, to=total_dtype(input, dtype, out)))
+
+
+def _prod(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
+    reduce = lax.reduce_and if to is _dtypes.bool_ else lax.reduce_prod
+    return kept(cast(reduce(terms(x, to), axes), to), axes, keepdim)
+
+
+@numpy_keywords
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    """Return the product over `dim`, or of all elements."""
+    axes = axes_of(input, None if dim is None else axis_of(input, dim))
+    return into_same_dtype(out, record(_prod, input, axes=axes, keepdim=keepdim, to=total_dtype(input, dtype, out)))
+
+
+@widened
+def _logsumexp(x: Array, axes: Shape, keepdim: bool) -> Array:
+    peak = lax.reduce_max(lax.stop_gradient(x.real), axes)
+    shift = jnp.where(jnp.isinf(peak), 0, peak)
+    return kept(lax.log(lax.reduce_sum(lax.exp(x - kept(shift, axes)), axes)) + shift, axes, keepdim)
+
+
+@numpy_keywords
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of the sum of the exponentials over `dim`, without overflow."""
+    axes = axes_of(input, dim)
+    floats = convert(input, common_dtype(input, to_float=True))
+    return into(out, record(_logsumexp, floats, axes=axes, keepdim=keepdim))
+
+
+def _count_nonzero(x: Array, axes: Shape) -> Array:
+    return _sum_1(x != 0, axes, False, _dtypes.int64)
+
+
+@numpy_keywords
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """Return how many elements over `dim` are not zero."""
+    return record(_count_nonzero, input, axes=axes_of(input, dim))
+
+
+def _truth(x: Array, axes: Shape, keepdim: bool, every: bool) -> Array:
+    found = (lax.reduce_and if every else lax.reduce_or)(x if x.dtype == bool else x != 0, axes)
+    return kept(found.astype(x.dtype) if x.dtype == jnp.uint8 else found, axes, keepdim)
+
+
+def _test(input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None, every: bool) -> Tensor:
+    axes = () if isinstance(dim, (tuple, list)) and not dim else axes_of(input, dim)
+    if isinstance(out, TensorBase) and out.dtype not in (_dtypes.bool_, _dtypes.uint8):
+        raise RuntimeError(f"{'all' if every else 'any'} only supports bool tensor for result, got: {out.dtype}")
+    result = record(_truth, input, axes=axes, keepdim=keepdim, every=every)
+    return result if out is None else into(out, convert(result, _dtypes.bool_))
+
+
+@numpy_keywords
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Tell whether every element over `dim` is true."""
+    return _test(input, dim, keepdim, out, every=True)
+
+
+@numpy_keywords
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Tell whether some element over `dim` is true."""
+    return _test(input, dim, keepdim, out, every=False)
+
+
+class SumMethods:
+    __slots__ = ()
+    sum = sum
+    sum_to_size = _sum_to_size
+    nansum = nansum
+    mean = mean
+    nanmean = nanmean
+    prod = prod
+    logsumexp = logsumexp
+    count_nonzero = count_nonzero
+    all = all
+    any = any
