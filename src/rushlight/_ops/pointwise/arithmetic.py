@@ -1,15 +1,44 @@
-"""Sums, differences, products and quotients."""
+"""Sums, differences, products and their fused forms."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
-from rushlight._base import TO_FLOAT, Number, binary_operator, inplace, pointwise, reflected_operator
+from rushlight._base import (
+    COMMON,
+    Number,
+    TensorBase,
+    binary_operator,
+    common_dtype,
+    inplace,
+    pointwise,
+    reflected_operator,
+    require_kind,
+)
+from rushlight._dtypes import Category, bool_, can_cast, dtype
+from rushlight._ops.pointwise.helpers import of_tensors, require_tensors, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
+
+
+def _factor(name: str, factor: Any, input: Any, *others: Any) -> Any:
+    """Return an `alpha` or `value` as an operand that cannot change the result's dtype, or `None` if it is 1."""
+    if type(factor) is int and factor == 1:
+        return None
+    if type(factor) is float and isinstance(input, TensorBase) and input._type.dtype.is_floating_point:
+        return factor
+    if isinstance(factor, TensorBase) and factor.ndim:
+        raise TypeError(f"{name}(): the scale must be a number, not a tensor of shape {list(factor.shape)}")
+    result, own = common_dtype(input, *others), common_dtype(factor)
+    if result is bool_ and own._category <= Category.INTEGER:
+        return bool(factor)
+    if own is bool_ or not can_cast(own, result):
+        raise RuntimeError(f"{name}: a result of {result} cannot be scaled by {factor!r}")
+    return factor
 
 
 def _add(x: Array, y: Array, alpha: Array | None = None) -> Array:
@@ -18,18 +47,27 @@ def _add(x: Array, y: Array, alpha: Array | None = None) -> Array:
 
 def add(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """Return `input + alpha * other`."""
-    return pointwise(_add, input, other, None if alpha == 1 else alpha, out=out)
+    return pointwise(_add, input, other, _factor("add", alpha, input, other), out=out)
 
 
 def _sub(x: Array, y: Array, alpha: Array | None = None) -> Array:
-    if x.dtype == bool:
-        raise RuntimeError("Subtraction, the `-` operator, with bool tensors is not supported; use `^` or `~`")
     return x - (y if alpha is None else alpha * y)
 
 
 def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """Return `input - alpha * other`."""
-    return pointwise(_sub, input, other, None if alpha == 1 else alpha, out=out)
+    for operand in (input, other):
+        if operand._type.dtype is bool_ if isinstance(operand, TensorBase) else type(operand) is bool:
+            raise NotImplementedError(
+                "Subtraction, the `-` operator, with a bool tensor is not supported; use `~` to invert a mask, "
+                "or `^` to compare two"
+            )
+    return pointwise(_sub, input, other, _factor("sub", alpha, input, other), out=out)
+
+
+def rsub(input: Tensor, other: Tensor | Number, alpha: Number = 1) -> Tensor:
+    """Return `other - alpha * input`."""
+    return sub(other, input, alpha=alpha)
 
 
 def _mul(x: Array, y: Array) -> Array:
@@ -41,25 +79,92 @@ def mul(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = 
     return pointwise(_mul, input, other, out=out)
 
 
-def _div(x: Array, y: Array) -> Array:
-    return x / y
+def _neg(x: Array) -> Array:
+    if x.dtype == bool:
+        raise NotImplementedError("Negation, the `-` operator, on a bool tensor is not supported; use `~` to invert it")
+    return lax.neg(x)
 
 
-def true_divide(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """Return the elementwise quotient, as floating-point numbers."""
-    return pointwise(_div, input, other, promote=TO_FLOAT, out=out)
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return each element with its sign reversed."""
+    return of_tensors(_neg, input, promote=COMMON, out=out)
+
+
+def positive(input: Tensor) -> Tensor:
+    """Return `input` itself, which must not be boolean."""
+    require_tensors("positive", input)
+    require_kind("positive", input, "ifc")
+    return input
+
+
+def _addcmul(x: Array, a: Array, b: Array, value: Array | None) -> Array:
+    require_kind("addcmul", x, "ifc")
+    return x + (a if value is None else value * a) * b
+
+
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
+    """Return `input + value * tensor1 * tensor2`."""
+    if isinstance(value, float) and not input._type.dtype.is_floating_point:
+        value = value if common_dtype(input, tensor1, tensor2)._category >= Category.FLOAT else int(value)
+    return pointwise(_addcmul, input, tensor1, tensor2, _factor("addcmul", value, input, tensor1, tensor2), out=out)
+
+
+def _addcdiv(x: Array, a: Array, b: Array, value: Array | None) -> Array:
+    return x + (a if value is None else value * a) / b
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
+    """Return `input + value * tensor1 / tensor2`."""
+    if tensor1._type.dtype._category < Category.FLOAT and tensor2._type.dtype._category < Category.FLOAT:
+        raise RuntimeError("addcdiv: tensor1 and tensor2 cannot both be integers; convert one, or use `//`")
+    return pointwise(_addcdiv, input, tensor1, tensor2, _factor("addcdiv", value, input, tensor1, tensor2), out=out)
+
+
+@with_tangents(
+    lambda t, _, start, end, weight: t * (1 - weight),
+    lambda t, _, start, end, weight: t * weight,
+    lambda t, _, start, end, weight: t * (end - start),
+)
+def _lerp(start: Array, end: Array, weight: Array) -> Array:
+    require_kind("lerp", start, "fc")
+    # Stepping from the nearer end makes weights of 0 and 1 exact.
+    early = abs(weight) < 0.5
+    return jnp.where(early, start, end) + jnp.where(early, weight, weight - 1) * (end - start)
+
+
+def lerp(input: Tensor, end: Tensor, weight: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the point that lies the fraction `weight` of the way from `input` to `end`."""
+    kind = input._type.dtype
+    for name, other in (("end", end), ("weight", weight)):
+        if isinstance(other, TensorBase) and other._type.dtype is not kind and (other is end or other.ndim):
+            raise RuntimeError(f"lerp: expected dtype {kind} for `{name}` but got dtype {other.dtype}")
+    if not kind.is_floating_point:
+        require_kind("lerp", input, "fc")
+    return pointwise(_lerp, input, end, weight, out=out)
+
+
+def result_type(tensor: Tensor | Number, other: Tensor | Number) -> dtype:
+    """Return the dtype that arithmetic on these two operands yields."""
+    return common_dtype(tensor, other)
 
 
 class ArithmeticMethods:
     __slots__ = ()
     add = add
     add_ = inplace(add)
-    sub = sub
-    sub_ = inplace(sub)
-    mul = mul
-    mul_ = inplace(mul)
-    true_divide = true_divide
-    true_divide_ = inplace(true_divide)
+    sub = subtract = sub
+    sub_ = subtract_ = inplace(sub)
+    mul = multiply = mul
+    mul_ = multiply_ = inplace(mul)
+    neg = negative = __neg__ = neg
+    neg_ = negative_ = inplace(neg)
+    positive = __pos__ = positive
+    addcmul = addcmul
+    addcmul_ = inplace(addcmul)
+    addcdiv = addcdiv
+    addcdiv_ = inplace(addcdiv)
+    lerp = lerp
+    lerp_ = inplace(lerp)
     __add__ = binary_operator(add)
     __radd__ = reflected_operator(add)
     __iadd__ = binary_operator(add_)
@@ -69,6 +174,3 @@ class ArithmeticMethods:
     __mul__ = binary_operator(mul)
     __rmul__ = reflected_operator(mul)
     __imul__ = binary_operator(mul_)
-    __truediv__ = binary_operator(true_divide)
-    __rtruediv__ = reflected_operator(true_divide)
-    __itruediv__ = binary_operator(true_divide_)

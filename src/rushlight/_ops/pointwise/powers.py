@@ -1,0 +1,273 @@
+"""Powers, roots, exponentials and logarithms."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rushlight._base import (
+    COMMON,
+    TO_FLOAT,
+    Number,
+    TensorBase,
+    binary_operator,
+    common_dtype,
+    convert,
+    inplace,
+    pointwise,
+    reflected_operator,
+    require_kind,
+)
+from rushlight._dtypes import Category, bool_, complex128, float64
+from rushlight._ops.pointwise.helpers import of_tensors, with_tangents
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+# Exponents that belong to a formula, and so become multiplications and roots. Any other may change from step to step.
+_STRUCTURAL = frozenset({2, 3, 4, -1, -2, 0.5, -0.5})
+
+
+def _pow_0(x: Array, exponent: float) -> Array:
+    if abs(exponent) == 0.5:
+        return lax.sqrt(x) if exponent > 0 else lax.rsqrt(x)
+    return lax.integer_pow(x, int(exponent))
+
+
+def _whole_power(x: Array, exponent: Array) -> Array:
+    """Square and multiply. A negative power truncates to zero, except of 1 and -1."""
+    x, exponent = jnp.broadcast_arrays(x, exponent)
+
+    def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        product, base, bits = state
+        return jnp.where(bits & 1 == 1, product * base, product), base * base, bits >> 1
+
+    start = (jnp.ones_like(x), x, jnp.where(exponent < 0, exponent & 1, exponent))
+    product = lax.while_loop(lambda state: jnp.any(state[2] > 0), step, start)[0]
+    return jnp.where((exponent < 0) & (abs(x) != 1), 0, product)
+
+
+@with_tangents(
+    lambda t, _, x, e: jnp.where(e == 0, 0, t * (e * _pow_1(x, e - 1))),
+    lambda t, y, x, e: t * jnp.where((x == 0) & (e.real >= 0) & (e.imag == 0), 0, y * lax.log(x)),
+)
+def _pow_1(x: Array, exponent: Array) -> Array:
+    if x.dtype == bool:
+        return x | ~exponent
+    return _whole_power(x, exponent) if x.dtype.kind in "iu" else lax.pow(*jnp.broadcast_arrays(x, exponent))
+
+
+def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `input` raised to the power `exponent`."""
+    if isinstance(exponent, TensorBase):
+        if exponent._type.dtype is bool_ and common_dtype(input, exponent) is bool_:
+            require_kind("pow", exponent, "ifc")
+        return pointwise(_pow_1, input, exponent, out=out)
+    if not isinstance(input, TensorBase):
+        raise TypeError("pow(): the base or the exponent must be a Tensor")
+    kind = input._type.dtype
+    if kind._category < Category.FLOAT and isinstance(exponent, (int, np.integer)) and exponent < 0:
+        raise RuntimeError("Integers to negative integer powers are not allowed; convert the base to a float first")
+    if type(exponent) in (int, float) and exponent in _STRUCTURAL and kind is not bool_:
+        rule = COMMON if type(exponent) is int else TO_FLOAT
+        return pointwise(_pow_0, input, promote=rule, out=out, exponent=exponent)
+    return pointwise(_pow_1, input, exponent, out=out)
+
+
+def float_power(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `input` raised to the power `exponent`, in double precision."""
+    kind = complex128 if common_dtype(input, exponent).is_complex else float64
+    if out is not None and out.dtype is not kind:
+        raise RuntimeError(f"float_power: the result is {kind}, but the tensor to hold it is {out.dtype}")
+    input, exponent = (convert(x, kind) if isinstance(x, TensorBase) else x for x in (input, exponent))
+    return pow(input, exponent, out=out)
+
+
+def _float_power_(self: Tensor, exponent: Tensor | Number) -> Tensor:
+    """Like `float_power`, but in place, so the tensor must be of double precision already."""
+    if self.dtype is not (complex128 if common_dtype(self, exponent).is_complex else float64):
+        raise RuntimeError(f"float_power_: a tensor of {self.dtype} cannot hold the result, which has double precision")
+    return self.pow_(convert(exponent, self.dtype) if isinstance(exponent, TensorBase) else exponent)
+
+
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return each element times itself."""
+    return pow(input, 2, out=out)
+
+
+def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the square root of each element."""
+    return of_tensors(lax.sqrt, input, out=out)
+
+
+def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return one over the square root of each element."""
+    return of_tensors(lax.rsqrt, input, out=out)
+
+
+def exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return e to the power of each element."""
+    return of_tensors(lax.exp, input, out=out)
+
+
+@with_tangents(lambda t, y, x: t * (y * math.log(2)))
+def _exp2(x: Array) -> Array:
+    # `lax.exp2` goes by way of `exp`, and so misses the powers of two.
+    return lax.exp(x * math.log(2)) if x.dtype.kind == "c" else lax.pow(jnp.full_like(x, 2), x)
+
+
+def exp2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return two to the power of each element."""
+    return of_tensors(_exp2, input, out=out)
+
+
+def expm1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `exp(input) - 1`, accurately near zero."""
+    return of_tensors(lax.expm1, input, out=out)
+
+
+def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the natural logarithm of each element."""
+    return of_tensors(lax.log, input, out=out)
+
+
+def log1p(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(1 + input)`, accurately near zero."""
+    return of_tensors(lax.log1p, input, out=out)
+
+
+def _log_to_base(x: Array, base: int) -> Array:
+    """Return a logarithm that is exact at the powers of `base`, since callers round it to count digits."""
+    if x.dtype.kind == "c":
+        return lax.complex(_log_to_base(abs(x), base), lax.log(x).imag / math.log(base))
+    estimate = lax.log(x) / math.log(base)
+    whole = jnp.round(estimate)
+    return jnp.where(lax.pow(jnp.full_like(x, base), whole) == x, whole, estimate)
+
+
+@with_tangents(lambda t, _, x: t / (x * math.log(2)))
+def _log2(x: Array) -> Array:
+    return _log_to_base(x, 2)
+
+
+def log2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of each element to base two."""
+    return of_tensors(_log2, input, out=out)
+
+
+@with_tangents(lambda t, _, x: t / (x * math.log(10)))
+def _log10(x: Array) -> Array:
+    return _log_to_base(x, 10)
+
+
+def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of each element to base ten."""
+    return of_tensors(_log10, input, out=out)
+
+
+@with_tangents(lambda t, _, x, y: t / (1 + lax.exp(y - x)), lambda t, _, x, y: t / (1 + lax.exp(x - y)))
+def _logaddexp(x: Array, y: Array) -> Array:
+    require_kind("logaddexp", x, "fc")
+    first = x.real > y.real
+    high, low = jnp.where(first, x, y), jnp.where(first, y, x)
+    return jnp.where(jnp.isinf(x.real) & (x == y), x, high + lax.log1p(lax.exp(low - high)))
+
+
+def logaddexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(exp(input) + exp(other))` without overflow."""
+    return of_tensors(_logaddexp, input, other, promote=COMMON, out=out)
+
+
+@with_tangents(lambda t, _, x, y: t / (1 + _exp2(y - x)), lambda t, _, x, y: t / (1 + _exp2(x - y)))
+def _logaddexp2(x: Array, y: Array) -> Array:
+    require_kind("logaddexp2", x, "f")
+    return jnp.logaddexp2(x, y)
+
+
+def logaddexp2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `log2(2 ** input + 2 ** other)` without overflow."""
+    return of_tensors(_logaddexp2, input, other, promote=COMMON, out=out)
+
+
+@with_tangents(lambda t, _, x, y: t * jnp.where((x == 0) & (y <= 0), 0, lax.log(y)), lambda t, _, x, y: t * (x / y))
+def _xlogy(x: Array, y: Array) -> Array:
+    require_kind("xlogy", x, "f")
+    return jnp.where((x == 0) & (y == y), 0, x * lax.log(y))
+
+
+def xlogy(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `input * log(other)`, taken as zero wherever `input` is zero and `other` is not NaN."""
+    return pointwise(_xlogy, input, other, promote=TO_FLOAT, out=out)
+
+
+def _sigmoid(x: Array) -> Array:
+    return lax.logistic(x)
+
+
+def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `1 / (1 + exp(-input))`."""
+    return of_tensors(_sigmoid, input, out=out)
+
+
+def _logit_tangent(t: Array, _: Array, x: Array, eps: Array | None) -> Array:
+    slope = 1 / (x * (1 - x))
+    if eps is None:
+        return t * jnp.where((x < 0) | (x > 1), jnp.nan, slope)
+    return jnp.where((x < eps) | (x > 1 - eps), 0, t * slope)
+
+
+@with_tangents(_logit_tangent, None)
+def _logit(x: Array, eps: Array | None) -> Array:
+    require_kind("logit", x, "f")
+    if eps is not None:
+        x = jnp.where(x < eps, eps, jnp.where(x > 1 - eps, 1 - eps, x))
+    return lax.log(x / (1 - x))
+
+
+def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Return the log-odds of each probability, first moved at least `eps` away from 0 and 1."""
+    return pointwise(_logit, input, None if eps is None or eps < 0 else eps, promote=TO_FLOAT, out=out)
+
+
+class PowerMethods:
+    __slots__ = ()
+    pow = pow
+    pow_ = inplace(pow)
+    square = square
+    square_ = inplace(square)
+    sqrt = sqrt
+    sqrt_ = inplace(sqrt)
+    rsqrt = rsqrt
+    rsqrt_ = inplace(rsqrt)
+    exp = exp
+    exp_ = inplace(exp)
+    exp2 = exp2
+    exp2_ = inplace(exp2)
+    expm1 = expm1
+    expm1_ = inplace(expm1)
+    log = log
+    log_ = inplace(log)
+    log1p = log1p
+    log1p_ = inplace(log1p)
+    log2 = log2
+    log2_ = inplace(log2)
+    log10 = log10
+    log10_ = inplace(log10)
+    xlogy = xlogy
+    xlogy_ = inplace(xlogy)
+    sigmoid = sigmoid
+    sigmoid_ = inplace(sigmoid)
+    logit = logit
+    logit_ = inplace(logit)
+    float_power = float_power
+    float_power_ = _float_power_
+    logaddexp = logaddexp
+    logaddexp2 = logaddexp2
+    __pow__ = binary_operator(pow)
+    __rpow__ = reflected_operator(pow)
+    __ipow__ = binary_operator(pow_)

@@ -1,0 +1,200 @@
+"""The parts of a number: its sign, its magnitude, its whole and fractional parts, and its binary exponent."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight._base import (
+    COMMON,
+    COMPARED,
+    TO_FLOAT,
+    Number,
+    inplace,
+    overwrite,
+    pointwise,
+    require_kind,
+    result_tuple,
+)
+from rushlight._dtypes import int32
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, require_tensors, with_tangents
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _sign(x: Array) -> Array:
+    return x if x.dtype == bool else (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return -1, 0 or 1 for each element, and 0 for NaN."""
+    return of_tensors(_sign, input, takes=REAL, promote=COMMON, out=out)
+
+
+def _sgn(x: Array) -> Array:
+    if x.dtype.kind != "c":
+        return _sign(x)
+    length = jnp.where(x == 0, 1, _abs(x))
+    return jnp.where(x == 0, 0, lax.complex(x.real / length, x.imag / length))
+
+
+def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return each element scaled to a magnitude of one, or zero if it is zero."""
+    return of_tensors(_sgn, input, promote=COMMON, out=out)
+
+
+@with_tangents(lambda t, _, x: (t * jnp.conj(_sgn(x))).real)
+def _abs(x: Array) -> Array:
+    require_kind("abs", x, "ifc")
+    return jnp.abs(x)
+
+
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the magnitude of each element."""
+    return of_tensors(_abs, input, promote=COMMON, out=out)
+
+
+def _abs_(self: Tensor) -> Tensor:
+    """Like `abs`, but in place, which rules out complex tensors."""
+    require_kind("abs_", self, "if")
+    return overwrite(self, abs(self))
+
+
+def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return where the sign bit is set, as it is in -0.0."""
+    return of_tensors(jnp.signbit, input, takes=REAL, promote=COMMON, out=out)
+
+
+@with_tangents(lambda t, result, x, y: t * jnp.where(x == 0, 0, result / x), None)
+def _copysign(x: Array, y: Array) -> Array:
+    require_kind("copysign", x, "f")
+    return jnp.copysign(x, y)
+
+
+def copysign(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the magnitude of `input` with the sign of `other`."""
+    return pointwise(_copysign, input, other, promote=TO_FLOAT, out=out)
+
+
+def _heaviside(x: Array, at_zero: Array) -> Array:
+    return jnp.where(x == 0, at_zero, (x > 0).astype(x.dtype))
+
+
+def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return 0 where `input` is negative, 1 where it is positive, and `values` where it is zero."""
+    require_tensors("heaviside", input, values)
+    if input.dtype is not values.dtype:
+        raise RuntimeError(f"heaviside: the dtypes must agree, got {input.dtype} and {values.dtype}")
+    return of_tensors(_heaviside, input, values, takes=REAL, promote=COMMON, out=out)
+
+
+def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return each element rounded down."""
+    return of_tensors(jnp.floor, input, takes="if", promote=COMMON, out=out)
+
+
+def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return each element rounded up."""
+    return of_tensors(jnp.ceil, input, takes="if", promote=COMMON, out=out)
+
+
+def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return each element rounded toward zero."""
+    return of_tensors(jnp.trunc, input, takes="if", promote=COMMON, out=out)
+
+
+def _round(x: Array, decimals: int) -> Array:
+    if not decimals:
+        return jnp.round(x)
+    require_kind("round", x, "f")
+    scale = 10.0 ** builtins.abs(decimals)
+    return jnp.round(x * scale) / scale if decimals > 0 else jnp.round(x / scale) * scale
+
+
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Return each element rounded to `decimals` places, with halves going to the even neighbour."""
+    return of_tensors(_round, input, takes="if", promote=COMMON, out=out, decimals=operator.index(decimals))
+
+
+def _frac(x: Array) -> Array:
+    return x - jnp.trunc(x)
+
+
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return what is left of each element once its whole part is removed."""
+    return of_tensors(_frac, input, takes="f", out=out)
+
+
+@with_tangents(lambda t, _, x, y: jnp.where(x != y, t, 0), None)
+def _nextafter(x: Array, y: Array) -> Array:
+    require_kind("nextafter", x, "f")
+    return jnp.nextafter(x, y)
+
+
+def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the representable number next to `input` in the direction of `other`."""
+    return of_tensors(_nextafter, input, other, promote=COMPARED, out=out)
+
+
+def _ldexp(x: Array, exponent: Array) -> Array:
+    return x * jnp.power(jnp.full_like(exponent, 2), exponent)
+
+
+def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `input * 2 ** other`."""
+    return of_tensors(_ldexp, input, other, out=out)
+
+
+_Frexp = result_tuple("frexp", "mantissa", "exponent")
+
+
+def _binary_exponent(x: Array) -> Array:
+    return jnp.frexp(x)[1]
+
+
+@with_tangents(lambda t, _, x: jnp.ldexp(jnp.ones_like(x), -_binary_exponent(x)) * t)
+def _frexp(x: Array) -> Array:
+    return jnp.frexp(x)[0]
+
+
+def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> Any:
+    """Return a mantissa of magnitude in [0.5, 1) and an exponent of two whose product is `input`."""
+    if out is not None and (out[0].dtype, out[1].dtype) != (input.dtype, int32):
+        raise RuntimeError(f"frexp: `out` must be {input.dtype} and {int32}, got {out[0].dtype} and {out[1].dtype}")
+    parts = zip((_frexp, _binary_exponent), out or (None, None), strict=True)
+    return _Frexp([of_tensors(part, input, takes="f", out=target) for part, target in parts])
+
+
+class RoundingMethods:
+    __slots__ = ()
+    abs = absolute = __abs__ = abs
+    abs_ = absolute_ = _abs_
+    signbit = signbit
+    frexp = frexp
+    sign = sign
+    sign_ = inplace(sign)
+    sgn = sgn
+    sgn_ = inplace(sgn)
+    copysign = copysign
+    copysign_ = inplace(copysign)
+    heaviside = heaviside
+    heaviside_ = inplace(heaviside)
+    floor = floor
+    floor_ = inplace(floor)
+    ceil = ceil
+    ceil_ = inplace(ceil)
+    trunc = fix = trunc
+    trunc_ = fix_ = inplace(trunc)
+    round = round
+    round_ = inplace(round)
+    frac = frac
+    frac_ = inplace(frac)
+    nextafter = nextafter
+    nextafter_ = inplace(nextafter)
+    ldexp = ldexp
+    ldexp_ = inplace(ldexp)

@@ -1,0 +1,175 @@
+"""Circular and hyperbolic functions, and their inverses."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight._base import (
+    COMMON,
+    inplace,
+    require_kind,
+)
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the sine of each angle, given in radians."""
+    return of_tensors(lax.sin, input, out=out)
+
+
+def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the cosine of each angle, given in radians."""
+    return of_tensors(lax.cos, input, out=out)
+
+
+def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the tangent of each angle, given in radians."""
+    return of_tensors(lax.tan, input, out=out)
+
+
+def asin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse sine of each element, in radians."""
+    return of_tensors(lax.asin, input, out=out)
+
+
+def acos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse cosine of each element, in radians."""
+    return of_tensors(lax.acos, input, out=out)
+
+
+def atan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse tangent of each element, in radians."""
+    return of_tensors(lax.atan, input, out=out)
+
+
+def sinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic sine of each element."""
+    return of_tensors(lax.sinh, input, out=out)
+
+
+def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic cosine of each element."""
+    return of_tensors(lax.cosh, input, out=out)
+
+
+def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic tangent of each element."""
+    return of_tensors(lax.tanh, input, out=out)
+
+
+def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse hyperbolic sine of each element."""
+    return of_tensors(lax.asinh, input, out=out)
+
+
+@with_tangents(
+    lambda t, _, x: t * (lax.rsqrt(x + 1) * lax.rsqrt(x - 1) if x.dtype.kind == "c" else lax.rsqrt(x * x - 1))
+)
+def _acosh(x: Array) -> Array:
+    return lax.acosh(x)
+
+
+def acosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse hyperbolic cosine of each element."""
+    return of_tensors(_acosh, input, out=out)
+
+
+def atanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse hyperbolic tangent of each element."""
+    return of_tensors(lax.atanh, input, out=out)
+
+
+def _over_squared_radius(numerator: Array, y: Array, x: Array) -> Array:
+    squared = x * x + y * y
+    return numerator * jnp.where(squared == 0, 0, 1 / squared)
+
+
+@with_tangents(
+    lambda t, _, y, x: t * _over_squared_radius(x, y, x), lambda t, _, y, x: t * _over_squared_radius(-y, y, x)
+)
+def _atan2(y: Array, x: Array) -> Array:
+    return jnp.arctan2(y, x)
+
+
+def atan2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the angle in radians of each point whose x is `other` and whose y is `input`."""
+    return of_tensors(_atan2, input, other, takes=REAL, out=out)
+
+
+@with_tangents(lambda t, length, x, y: t * (x / length), lambda t, length, x, y: t * (y / length))
+def _hypot(x: Array, y: Array) -> Array:
+    require_kind("hypot", x, "f")
+    return jnp.hypot(x, y)
+
+
+def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `sqrt(input ** 2 + other ** 2)` without overflow."""
+    return of_tensors(_hypot, input, other, promote=COMMON, out=out)
+
+
+def sinc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return `sin(pi * input) / (pi * input)`, which is one at zero."""
+    return of_tensors(jnp.sinc, input, out=out)
+
+
+def _deg2rad(x: Array) -> Array:
+    return x * (math.pi / 180)
+
+
+def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return angles in degrees as radians."""
+    return of_tensors(_deg2rad, input, takes=REAL, out=out)
+
+
+def _rad2deg(x: Array) -> Array:
+    return x * (180 / math.pi)
+
+
+def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return angles in radians as degrees."""
+    return of_tensors(_rad2deg, input, takes=REAL, out=out)
+
+
+class TrigonometryMethods:
+    __slots__ = ()
+    sin = sin
+    sin_ = inplace(sin)
+    cos = cos
+    cos_ = inplace(cos)
+    tan = tan
+    tan_ = inplace(tan)
+    asin = arcsin = asin
+    asin_ = arcsin_ = inplace(asin)
+    acos = arccos = acos
+    acos_ = arccos_ = inplace(acos)
+    atan = arctan = atan
+    atan_ = arctan_ = inplace(atan)
+    sinh = sinh
+    sinh_ = inplace(sinh)
+    cosh = cosh
+    cosh_ = inplace(cosh)
+    tanh = tanh
+    tanh_ = inplace(tanh)
+    asinh = arcsinh = asinh
+    asinh_ = arcsinh_ = inplace(asinh)
+    acosh = arccosh = acosh
+    acosh_ = arccosh_ = inplace(acosh)
+    atanh = arctanh = atanh
+    atanh_ = arctanh_ = inplace(atanh)
+    atan2 = arctan2 = atan2
+    atan2_ = arctan2_ = inplace(atan2)
+    hypot = hypot
+    hypot_ = inplace(hypot)
+    sinc = sinc
+    sinc_ = inplace(sinc)
+    deg2rad = deg2rad
+    deg2rad_ = inplace(deg2rad)
+    rad2deg = rad2deg
+    rad2deg_ = inplace(rad2deg)
