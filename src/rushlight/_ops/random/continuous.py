@@ -1,0 +1,230 @@
+"""Draws from continuous distributions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rushlight import _dtypes
+from rushlight._base import TensorBase, check, convert, into, pointwise, record, require_kind
+from rushlight._ops.core.copying import require_fits
+from rushlight._ops.random.drawing import Source, draw, refill
+from rushlight._ops.random.generator import Generator
+from rushlight._ops.random.targets import Target, like, sized
+from rushlight._shapes import Shape, broadcast
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _unit(source: Source, shape: Shape, kind: Any) -> Any:
+    if kind.itemsize < 4:
+        return _uniform(source, shape, kind, 0.0, 1.0)
+    return source.uniform(shape, kind == np.float64)
+
+
+def _uniform(source: Source, shape: Shape, kind: Any, low: Any, high: Any) -> Any:
+    xp, unit = source.xp, source.uniform(shape, kind == np.float64)
+    low, high = xp.asarray(low, unit.dtype), xp.asarray(high, unit.dtype)
+    # On the host, float64 stands in for the fused multiply-add, which rounds only once.
+    numbers = ((high - low) * (unit.astype(np.float64) if xp is np else unit) + low).astype(unit.dtype).astype(kind)
+    return xp.where(numbers == high.astype(kind), low.astype(kind), numbers)
+
+
+def _uniform_(self: Tensor, a: Any = 0, b: Any = 1, /, *, generator: Generator | None = None, **named: Any) -> Tensor:
+    """Fill with numbers spread evenly from `from` up to but not including `to`."""
+    low, high = float(named.pop("from", a)), float(named.pop("to", b))
+    if named:
+        raise TypeError(f"uniform_() got an unexpected keyword argument '{next(iter(named))}'")
+    require_kind("uniform_", self, "fc")
+    if not 0 <= high - low < math.inf:
+        raise RuntimeError(f"uniform_ expects to return a finite [from, to) range, but found from={low}, to={high}")
+    require_fits(max(-low, high, high - low), self.dtype.to_real())
+    return refill(self, _uniform, generator, low, high)
+
+
+def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Return numbers spread evenly from 0 up to but not including 1."""
+    return _rand(sized("rand", size, **options), generator)
+
+
+def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Like `rand`, with the shape of `input` and by default its dtype, device and strides."""
+    return _rand(like(input, **options), generator)
+
+
+def _rand(target: Target, generator: Generator | None) -> Tensor:
+    require_kind("rand", target, "fc")
+    return target.drawn(_unit, generator)
+
+
+def _standard_normal(source: Source, shape: Shape, kind: Any, contiguous: bool) -> Any:
+    return source.normal(shape, kind, contiguous)
+
+
+def _normal(source: Source, shape: Shape, kind: Any, mean: Any, std: Any, contiguous: bool) -> Any:
+    return source.normal(shape, kind, contiguous) * std + mean
+
+
+def _part_std(name: str, target: Tensor | Target, std: Any) -> float:
+    """Return the deviation of each real number drawn: a complex element shares its variance between two."""
+    require_kind(name, target, "fc")
+    if not std >= 0:
+        raise RuntimeError(f"{name} expects std >= 0.0, but found std {std}")
+    return float(std) / math.sqrt(2) if target.dtype.is_complex else float(std)
+
+
+def _normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with normally distributed numbers."""
+    contiguous = self._window is None or self._window.layout.contiguous
+    return refill(self, _normal, generator, float(mean), _part_std("normal_", self, std), contiguous=contiguous)
+
+
+def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Return normally distributed numbers with mean 0 and variance 1."""
+    return _randn(sized("randn", size, **options), generator)
+
+
+def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Like `randn`, with the shape of `input` and by default its dtype, device and strides."""
+    return _randn(like(input, **options), generator)
+
+
+def _randn(target: Target, generator: Generator | None, mean: float = 0, std: float = 1) -> Tensor:
+    if target.dtype.is_floating_point and mean == 0 and std == 1:
+        return target.drawn(_standard_normal, generator, contiguous=target.contiguous)
+    return target.drawn(_normal, generator, float(mean), _part_std("normal", target, std), contiguous=target.contiguous)
+
+
+def _is_not_nonnegative(numbers: Any, xp: Any) -> Any:
+    return ~xp.all(numbers >= 0)
+
+
+def _normal_0(noise: Array, mean: Array, std: Array) -> Array:
+    return lax.stop_gradient(noise * std + mean)
+
+
+def normal(
+    mean: Tensor | float,
+    std: Tensor | float = 1.0,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    **options: Any,
+) -> Tensor:
+    """Return normally distributed numbers, one for each mean and deviation, or with `size` if both are numbers.
+
+    As in PyTorch, the gradient of the draw with respect to either is zero.
+    """
+    if size is not None:
+        return _randn(sized("normal", (size,), **options), generator, float(mean), float(std))
+    tensors, out = [given for given in (mean, std) if isinstance(given, TensorBase)], options.pop("out", None)
+    if options or not tensors:
+        raise TypeError("normal() takes a tensor for mean or std, or else two numbers, a size and a factory's keywords")
+    first, spread = tensors[0], 1.0
+    if isinstance(std, TensorBase):
+        if std.dtype.is_complex:
+            raise RuntimeError("normal expects standard deviation to be non-complex")
+        check(_is_not_nonnegative, std, error=RuntimeError, message="normal expects all elements of std >= 0.0")
+    else:
+        spread, std = std, 1
+    noise = _randn(Target(broadcast(*[t.shape for t in tensors]), first.dtype, first.device), generator, 0, spread)
+    return into(out, convert(pointwise(_normal_0, noise, mean, std), first.dtype))
+
+
+def _require_positive(name: str, self: Tensor, parameter: str, number: float) -> None:
+    require_kind(name, self, "f")
+    if not number > 0:
+        raise RuntimeError(f"{name} expects {parameter} > 0.0, but found {parameter}={number}")
+
+
+def _exponential(source: Source, shape: Shape, kind: Any, rate: Any) -> Any:
+    return source.exponential(shape) / rate
+
+
+def _exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with waiting times for events that come at the rate `lambd`."""
+    _require_positive("exponential_", self, "lambda", lambd)
+    return refill(self, _exponential, generator, float(lambd))
+
+
+def _cauchy(source: Source, shape: Shape, kind: Any, median: Any, sigma: Any) -> Any:
+    return median + sigma * source.xp.tan(math.pi * (source.uniform(shape, True) - 0.5))
+
+
+def _cauchy_(self: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with Cauchy-distributed numbers, half of which lie within `sigma` of `median`."""
+    _require_positive("cauchy_", self, "sigma", sigma)
+    return refill(self, _cauchy, generator, float(median), float(sigma))
+
+
+def _log_normal(source: Source, shape: Shape, kind: Any, mean: Any, std: Any) -> Any:
+    return source.xp.exp(_normal(source, shape, kind, mean, std, contiguous=False))
+
+
+def _log_normal_(self: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None) -> Tensor:
+    """Fill with numbers whose logarithms are normal, with this mean and deviation."""
+    _require_positive("log_normal_", self, "std", std)
+    return refill(self, _log_normal, generator, float(mean), float(std))
+
+
+def _gamma(source: Source, shape: Shape, kind: Any, concentration: Any) -> Any:
+    wide = concentration.astype(np.float64 if kind == np.float64 else np.float32)
+    return source.xp.maximum(source.gamma(wide), float(jnp.finfo(kind).tiny))
+
+
+@jax.custom_jvp
+def _reparameterised(concentration: Array, sample: Array) -> Array:
+    return sample
+
+
+@_reparameterised.defjvp
+def _at_fixed_quantile(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _reparameterised(*primals), tangents[0] * lax.random_gamma_grad(*primals)
+
+
+def _standard_gamma_0(concentration: Array, sample: Array) -> Array:
+    return _reparameterised(concentration, sample)
+
+
+def standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Return gamma-distributed numbers of scale 1, differentiable in their concentrations `input`. Flushes on CPU."""
+    require_kind("_standard_gamma", input, "f")
+    check(
+        _is_not_nonnegative,
+        input,
+        error=RuntimeError,
+        message="_standard_gamma: a concentration is negative or NaN",
+        now=input.device.type == "cpu",
+    )
+    sample = draw(_gamma, input._type.shape, input.dtype, input.device, generator, input.detach())
+    return pointwise(_standard_gamma_0, input, sample)
+
+
+def _dirichlet(weights: Array, kind: _dtypes.dtype) -> Array:
+    shares = (weights / weights.sum(-1, keepdims=True)).astype(kind._numpy)
+    limits = jnp.finfo(kind._numpy)
+    # Rounding must not put a share on the simplex's edge, where densities are infinite; the gradient stays as it is.
+    inside = jnp.clip(shares, limits.tiny, 1 - limits.epsneg)
+    return lax.stop_gradient(inside) + (shares - lax.stop_gradient(shares))
+
+
+def sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Return points of the simplex, differentiable in the concentrations along the last dimension. Flushes on CPU."""
+    require_kind("_sample_dirichlet", input, "f")
+    # Small concentrations give weights that float32 would round to zero.
+    return record(_dirichlet, standard_gamma(convert(input, _dtypes.float64), generator), kind=input.dtype)
+
+
+class ContinuousMethods:
+    __slots__ = ()
+    uniform_ = _uniform_
+    normal_ = _normal_
+    exponential_ = _exponential_
+    cauchy_ = _cauchy_
+    log_normal_ = _log_normal_

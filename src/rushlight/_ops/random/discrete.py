@@ -1,0 +1,278 @@
+"""Draws of integers, shuffles, coin flips, categories and counts."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rushlight import _dtypes
+from rushlight._base import AS_GIVEN, TensorBase, check, into, overwrite, pointwise, record, require_kind
+from rushlight._device import CPU
+from rushlight._ops.core.copying import moved, require_fits
+from rushlight._ops.random.counter import as_signed
+from rushlight._ops.random.drawing import Source, draw, draw_for, refill
+from rushlight._ops.random.generator import Generator
+from rushlight._ops.random.targets import Target, like, sized
+from rushlight._shapes import Shape, broadcast
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+_NARROW_SPAN = 2**28  # From this span on, the remainder of one word would be too uneven, so two are drawn.
+
+
+def _integers(source: Source, shape: Shape, kind: Any, low: Any, span: Any, wide: bool) -> Any:
+    span = source.xp.asarray(span, np.int64).astype(np.uint64)
+    return (source.bits(shape, wide) % span).astype(np.int64) + low
+
+
+def _any_integers(source: Source, shape: Shape, kind: Any) -> Any:
+    return source.bits(shape, True).astype(np.int64)
+
+
+@functools.cache
+def _whole_numbers(kind: _dtypes.dtype) -> tuple[int, int]:
+    """Return the ends of the unbroken run of integers that a dtype holds."""
+    if kind.is_floating_point:
+        largest = 2 ** (int(jnp.finfo(kind._numpy).nmant) + 1)
+        return -largest, largest
+    return (0, 1) if kind is _dtypes.bool_ else (int(np.iinfo(kind._numpy).min), int(np.iinfo(kind._numpy).max))
+
+
+def _interval(name: str, target: Tensor | Target, low: Any, high: Any) -> tuple[int, int]:
+    """Return the first integer of a range and their number, narrowed so that rounding to the dtype stays inside."""
+    require_kind(name, target, "bif")
+    kind, low, high = target.dtype, operator.index(low), operator.index(high)
+    if low >= high:
+        raise RuntimeError(f"{name} expects 'from' to be less than 'to', but got from={low} >= to={high}")
+    smallest, largest = _whole_numbers(kind)
+    if low < smallest or high - 1 > largest:
+        if not kind.is_floating_point:
+            raise RuntimeError(f"{name}: the range from {low} to {high} is out of bounds for {kind}")
+        require_fits(max(-low, high - 1), kind)
+        first, last, infinity = np.array([low + 1, high - 1, math.inf]).astype(kind._numpy)
+        low = int(np.nextafter(first, infinity)) if int(first) < low else low
+        high = int(np.nextafter(last, -infinity)) if int(last) >= high else high
+        if low >= high:
+            raise RuntimeError(f"{name}: {kind} cannot tell the ends of this range apart")
+    return low, high - low
+
+
+def _random_(self: Tensor, *bounds: Any, generator: Generator | None = None, **named: Any) -> Tensor:
+    """Fill with integers from `from`, by default 0, up to `to`, by default as far as the dtype counts exactly."""
+    bounds += tuple([named.pop(name) for name in ("from", "to") if name in named])
+    if named or len(bounds) > 2:
+        raise TypeError("random_() takes no bounds, or `to`, or `from` and `to`, and a generator")
+    require_kind("random_", self, "bif")
+    low, high = (0, None, *bounds)[-2:] if len(bounds) != 1 else (0, bounds[0])
+    if high is None and low == -(2**63) and self.dtype.itemsize == 8:
+        return refill(self, _any_integers, generator)
+    low, span = _interval("random_", self, low, _whole_numbers(self.dtype)[1] + 1 if high is None else high)
+    if span == 2**64:
+        return refill(self, _any_integers, generator)
+    wide = span >= _NARROW_SPAN if bounds else self.dtype.itemsize == 8
+    return refill(self, _integers, generator, low, as_signed(span), wide=wide)
+
+
+def _randint(target: Target, low: Any, high: Any, generator: Generator | None) -> Tensor:
+    low, span = _interval("randint", target, low, high)
+    return target.drawn(_integers, generator, low, as_signed(span), wide=span >= _NARROW_SPAN)
+
+
+def _with_default_low(name: str, given: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """Return `count` arguments, of which the first, `low`, may have been left out."""
+    present = tuple([argument for argument in given if argument is not None])
+    if len(present) < count - 1:
+        raise TypeError(f"{name}() is missing an argument: only `low` may be left out")
+    return (0, *present)[-count:]
+
+
+def randint(
+    low: Any = None, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Any
+) -> Tensor:
+    """Return integers from `low`, which may be left out to mean 0, up to but not including `high`."""
+    low, high, size = _with_default_low("randint", (low, high, size), 3)
+    if not isinstance(size, (tuple, list)):
+        raise TypeError(f"randint(): argument 'size' must be tuple of ints, not {type(size).__name__}")
+    return _randint(sized("randint", (size,), _dtypes.int64, **options), low, high, generator)
+
+
+def randint_like(
+    input: Tensor, low: Any = None, high: Any = None, *, generator: Generator | None = None, **options: Any
+) -> Tensor:
+    """Like `randint`, with the shape of `input` and by default its dtype, device and strides."""
+    low, high = _with_default_low("randint_like", (low, high), 2)
+    return _randint(like(input, **options), low, int(high) if isinstance(high, TensorBase) else high, generator)
+
+
+def _permutation(source: Source, shape: Shape, kind: Any) -> Any:
+    return source.permutation(*shape)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Return the integers below `n` in a random order."""
+    target = sized("randperm", (operator.index(n),), _dtypes.int64, **options)
+    require_kind("randperm", target, "if")
+    if target.shape[0] - 1 > _whole_numbers(target.dtype)[1]:
+        raise RuntimeError(f"randperm: {target.dtype} cannot hold every integer below {n}")
+    return target.drawn(_permutation, generator)
+
+
+def _coins(source: Source, shape: Shape, kind: Any, p: Any) -> Any:
+    return source.coins(shape, p)
+
+
+def _unit(source: Source, shape: Shape, kind: Any) -> Any:
+    return source.uniform(shape, kind == np.float64)
+
+
+def _is_not_probability(p: Any, xp: Any) -> Any:
+    return ~xp.all((p >= 0) & (p <= 1))
+
+
+def _bernoulli(noise: Array, p: Array, kind: _dtypes.dtype) -> Array:
+    return (noise < p.astype(noise.dtype)).astype(kind._numpy)
+
+
+def _noise_type(p: Tensor) -> _dtypes.dtype:
+    """Check a tensor of probabilities, and return the dtype of the noise to compare them with."""
+    require_kind("bernoulli", p, "f")
+    check(_is_not_probability, p, error=RuntimeError, message="bernoulli expects every p to be in [0, 1]")
+    return _dtypes.computing_type(p.dtype)
+
+
+def _bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones, each with probability `p`, and zeros."""
+    require_kind("bernoulli_", self, "bif")
+    if isinstance(p, TensorBase):
+        chances = moved(p, self.device).expand(self.shape)
+        noise = draw_for(self, _unit, _noise_type(p), generator)
+        return overwrite(self, pointwise(_bernoulli, noise, chances, promote=AS_GIVEN, kind=self.dtype))
+    if not 0 <= p <= 1:
+        raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
+    return refill(self, _coins, generator, float(p))
+
+
+def bernoulli(
+    input: Tensor, p: float | None = None, *, generator: Generator | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Return ones and zeros like `input`, where each one has the probability `p`, or else its element of `input`."""
+    if p is not None:
+        return into(out, _bernoulli_(input.clone().contiguous(), p, generator=generator))
+    noise = draw(_unit, input._type.shape, _noise_type(input), input.device, generator)
+    return into(out, pointwise(_bernoulli, noise, input, promote=AS_GIVEN, kind=(input if out is None else out).dtype))
+
+
+def _waits(source: Source, shape: Shape, kind: Any) -> Any:
+    return source.exponential(shape)
+
+
+def _is_not_distribution(weights: Any, xp: Any) -> Any:
+    return ~(xp.all((weights >= 0) & (weights < math.inf)) & xp.all(xp.any(weights > 0, axis=-1)))
+
+
+def _first_to_arrive(weights: Array, waits: Array, count: int) -> Array:
+    """Race the categories, each with an exponential clock that runs at its weight."""
+    speeds = lax.stop_gradient(weights / waits)
+    if count == 1:
+        return lax.expand_dims(lax.argmax(speeds, speeds.ndim - 1, jnp.int64), (-1,))
+    return lax.top_k(speeds, count)[1].astype(jnp.int64)
+
+
+def _quantiles(weights: Array, levels: Array) -> Array:
+    totals = jnp.cumsum(
+        lax.stop_gradient(weights), -1, _dtypes.computing_type(_dtypes.from_numpy_dtype(weights.dtype))._numpy
+    )
+    search = jnp.searchsorted if weights.ndim == 1 else jax.vmap(jnp.searchsorted)
+    return search((totals / totals[..., -1:]).astype(levels.dtype), levels).astype(jnp.int64)
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the indices of `num_samples` categories from each row of weights, which need not sum to 1."""
+    kind, count = input._type, operator.index(num_samples)
+    if kind.ndim not in (1, 2) or not kind.shape[-1]:
+        raise RuntimeError(f"multinomial: prob_dist must be 1 or 2 dim and have a category, got shape {kind.shape}")
+    if not kind.dtype.is_floating_point:
+        raise RuntimeError(f"multinomial only supports floating-point dtypes for input, got: {kind.dtype}")
+    if count <= 0 or (not replacement and count > kind.shape[-1]):
+        manner = "with" if replacement else "without"
+        raise RuntimeError(f"multinomial: cannot sample {count} of {kind.shape[-1]} categories {manner} replacement")
+    message = "multinomial: probability tensor contains either `inf`, `nan` or element < 0, or a row of zeros"
+    check(_is_not_distribution, input, error=RuntimeError, message=message)
+    if replacement and count > 1:
+        levels = draw(_unit, (*kind.shape[:-1], count), _dtypes.float64, kind.device, generator)
+        return into(out, record(_quantiles, input, levels))
+    waits = like(input).drawn(_waits, generator)
+    return into(out, record(_first_to_arrive, input, waits, count=count))
+
+
+def _geometric(source: Source, shape: Shape, kind: Any, log_failure: Any) -> Any:
+    return source.xp.ceil(source.xp.log(source.uniform(shape, True)) / log_failure)
+
+
+def _geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fill with the numbers of trials up to and including the first success, which has probability `p` each time."""
+    require_kind("geometric_", self, "if")
+    if not 0 < p < 1:
+        raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
+    return refill(self, _geometric, generator, math.log1p(-p))
+
+
+def _events(source: Source, shape: Shape, kind: Any, rate: Any) -> Any:
+    return source.poisson(rate.astype(np.float64))
+
+
+def _is_not_rate(rate: Any, xp: Any) -> Any:
+    return ~xp.all((rate >= 0) & (rate < math.inf))
+
+
+def _poisson(counts: Array, rate: Array) -> Array:
+    return counts
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Return counts of events that come at the rates `input`. Flushes on CPU."""
+    require_kind("poisson", input, "f")
+    message = "invalid Poisson rate, expected rate to be non-negative and finite"
+    check(_is_not_rate, input, error=RuntimeError, message=message, now=input.device is CPU)
+    counts = draw(_events, input._type.shape, input.dtype, input.device, generator, input.detach())
+    return pointwise(_poisson, counts, input)
+
+
+def _successes(source: Source, shape: Shape, kind: Any, count: Any, p: Any) -> Any:
+    xp, count, p = source.xp, count.astype(np.float64), p.astype(np.float64)
+    defined = xp.isfinite(count) & ~xp.isnan(p)
+    drawn = source.binomial(xp.where(defined, xp.maximum(count, 0), 0), xp.where(defined, xp.clip(p, 0, 1), 0))
+    return xp.where(defined, drawn, math.nan)
+
+
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """Return the numbers of successes in `count` trials that each succeed with probability `prob`. Flushes on CPU."""
+    if not count.dtype.is_floating_point or not prob.dtype.is_floating_point:
+        raise ValueError(f"binomial only supports floating-point dtypes, got {count.dtype} and {prob.dtype}")
+    shape = broadcast(count.shape, prob.shape)
+    operands = [given.detach().expand(shape) for given in (count, prob)]
+    return draw(_successes, shape, count.dtype, count.device, generator, *operands)
+
+
+class DiscreteMethods:
+    __slots__ = ()
+    random_ = _random_
+    bernoulli = bernoulli
+    bernoulli_ = _bernoulli_
+    multinomial = multinomial
+    geometric_ = _geometric_

@@ -1,0 +1,124 @@
+"""Running a recipe, which turns a source's noise into a distribution, on whichever device the result belongs to.
+
+A recipe is `fn(source, shape, kind, *operands, **static)`. It makes one draw and computes with `source.xp`. For the CPU
+it runs at once in NumPy; for an accelerator it is recorded, with the seed and the offset as operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from jax import Array, lax
+
+from rushlight._base import TensorBase, create, from_host, overwrite, peek
+from rushlight._base.writing import refuse_overlap
+from rushlight._device import CPU, META, device
+from rushlight._dtypes import dtype
+from rushlight._ops.random.counter import Keyed
+from rushlight._ops.random.generator import Generator, default_generator, default_generator_of
+from rushlight._shapes import Shape, inverse_order
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+Recipe = Callable[..., Any]
+
+
+class Source(Protocol):
+    """Where a recipe gets its noise. `wide` asks for 64 bits an element instead of 32."""
+
+    xp: Any
+
+    def bits(self, shape: Shape, wide: bool) -> Any:
+        """Return random bits, held in uint64."""
+
+    def uniform(self, shape: Shape, wide: bool) -> Any:
+        """Return numbers from 0 up to but not including 1."""
+
+    def coins(self, shape: Shape, p: Any) -> Any:
+        """Return booleans that are true with probability `p`, a number."""
+
+    def exponential(self, shape: Shape) -> Any:
+        """Return waiting times with a mean of 1."""
+
+    def normal(self, shape: Shape, kind: Any, contiguous: bool) -> Any:
+        """Return standard normal numbers. PyTorch's stream depends on the dtype and layout that they are meant for."""
+
+    def permutation(self, count: int) -> Any:
+        """Return the integers below `count`, shuffled."""
+
+    def gamma(self, concentration: Any) -> Any:
+        """Return gamma-distributed numbers of scale 1."""
+
+    def poisson(self, rate: Any) -> Any:
+        """Return counts of events."""
+
+    def binomial(self, count: Any, p: Any) -> Any:
+        """Return counts of successes."""
+
+
+def _follow(recipe: Recipe, source: Source, shape: Shape, kind: dtype, /, *operands: Any, **static: Any) -> Any:
+    if not kind.is_complex:
+        return recipe(source, shape, kind._numpy, *operands, **static).astype(kind._numpy, copy=False)
+    parts = _follow(recipe, source, (*shape, 2), kind.to_real(), *operands, **static)
+    return parts[..., 0] + 1j * parts[..., 1]
+
+
+def _draw(
+    seed: Array, offset: Array, *operands: Array, recipe: Recipe, shape: Shape, kind: dtype, **static: Any
+) -> Any:
+    return lax.stop_gradient(_follow(recipe, Keyed(seed, offset), shape, kind, *operands, **static))
+
+
+def _chosen(generator: Generator | None, place: device) -> Any:
+    if generator is None:
+        return default_generator if place is CPU else default_generator_of(place)
+    if not isinstance(generator, Generator):
+        raise TypeError(f"argument 'generator' must be torch.Generator, not {type(generator).__name__}")
+    if generator.device.type != place.type:
+        raise RuntimeError(f"Expected a '{place.type}' device type for generator but found '{generator.device.type}'")
+    return generator
+
+
+def draw(
+    recipe: Recipe,
+    shape: Shape,
+    kind: dtype,
+    place: device,
+    generator: Generator | None,
+    /,
+    *operands: Any,
+    **static: Any,
+) -> Tensor:
+    """Return a new tensor that `recipe` fills. Operands are numbers or detached tensors; on CPU, tensors flush."""
+    if place is META:
+        return create(_draw, place, 0, 0, *operands, recipe=recipe, shape=shape, kind=kind, **static)
+    chosen = _chosen(generator, place)
+    if place is not CPU:
+        with chosen._lock:
+            key = chosen._stream.advance()
+        return create(_draw, place, *key, *operands, recipe=recipe, shape=shape, kind=kind, **static)
+    arrays = [peek(operand) if isinstance(operand, TensorBase) else operand for operand in operands]
+    with chosen._lock, np.errstate(all="ignore"):
+        return from_host(np.asarray(_follow(recipe, chosen._stream, shape, kind, *arrays, **static), order="C"))
+
+
+def draw_for(
+    target: Tensor, recipe: Recipe, kind: dtype, generator: Generator | None, /, *operands: Any, **static: Any
+) -> Tensor:
+    """Return a draw with the shape of `target`, whose elements took their turns in the order of its memory."""
+    shape, place = target._type.shape, target._type.device
+    if target._window is None or target._window.layout.contiguous:
+        return draw(recipe, shape, kind, place, generator, *operands, **static)
+    refuse_overlap(target, ())
+    strides = target._window.layout.strides
+    order = sorted(range(len(shape)), key=lambda dim: -strides[dim])
+    drawn = draw(recipe, tuple([shape[dim] for dim in order]), kind, place, generator, *operands, **static)
+    return drawn.permute(inverse_order(order))
+
+
+def refill(target: Tensor, recipe: Recipe, generator: Generator | None, /, *operands: Any, **static: Any) -> Tensor:
+    """Write a draw over `target`, and return it."""
+    return overwrite(target, draw_for(target, recipe, target._type.dtype, generator, *operands, **static))
