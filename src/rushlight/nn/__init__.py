@@ -1,4 +1,9 @@
 """Layers, losses and containers."""
 
 from rushlight.nn import functional as functional
+from rushlight.nn import init as init
 from rushlight.nn.modules import *
+from rushlight.nn.parameter import Buffer as Buffer
+from rushlight.nn.parameter import Parameter as Parameter
+from rushlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from rushlight.nn.parameter import UninitializedParameter as UninitializedParameter

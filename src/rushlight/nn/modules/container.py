@@ -1,0 +1,386 @@
+"""Modules that hold other modules, or parameters, as a list or a dictionary does."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from rushlight._tensor import Tensor
+from rushlight.nn.modules.module import Module, _block
+from rushlight.nn.parameter import Buffer, Parameter
+
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+
+
+def _position(index: Any, length: int) -> int:
+    position = operator.index(index)
+    if not -length <= position < length:
+        raise IndexError(f"index {position} is out of range")
+    return position % length
+
+
+def _pairs(source: Any, ordered: type) -> list[tuple[str, Any]]:
+    """Return the entries of a mapping or of an iterable of pairs."""
+    if isinstance(source, (Mapping, ordered)):
+        return list(source.items())  # type: ignore[attr-defined]
+    pairs = [tuple(pair) for pair in source]
+    for number, pair in enumerate(pairs):
+        if len(pair) != 2:
+            raise ValueError(f"update sequence element #{number} has length {len(pair)}; 2 is required")
+    return pairs
+
+
+class _ModuleSequence(Module):
+    """The list operations that `Sequential` and `ModuleList` share. Removing or inserting renumbers the children."""
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._modules.values())
+
+    def _key(self, index: Any) -> str:
+        return list(self._modules)[_position(index, len(self._modules))]
+
+    def _renumber(self, children: Iterable[Any]) -> None:
+        self._modules = {str(number): child for number, child in enumerate(children)}
+
+    def __setitem__(self, idx: int, module: Module) -> None:
+        setattr(self, self._key(idx), module)
+
+    def __delitem__(self, idx: int | slice) -> None:
+        children = list(self._modules.values())
+        del children[idx]
+        self._renumber(children)
+
+    def append(self, module: Module) -> Self:
+        """Add a module at the end."""
+        self.add_module(str(len(self)), module)
+        return self
+
+    def pop(self: Any, key: int | slice) -> Any:
+        """Remove and return the module at an index, or those in a slice."""
+        removed = self[key]
+        del self[key]
+        return removed
+
+    def _insert(self, index: int, module: Module) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"insert: expected a Module, got {type(module).__name__}")
+        children = list(self._modules.values())
+        children.insert(index, module)
+        self._renumber(children)
+
+    def _extend(self, modules: Iterable[Module]) -> Self:
+        for module in list(modules):
+            self.add_module(str(len(self)), module)
+        return self
+
+
+class Sequential(_ModuleSequence):
+    """Feeds each module's output to the next. Takes the modules, or one `OrderedDict` that names them."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        named = len(args) == 1 and isinstance(args[0], OrderedDict)
+        for name, module in args[0].items() if named else enumerate(args):
+            self.add_module(name if named else str(name), module)
+
+    def forward(self, input: Any) -> Any:
+        """Run the modules in order."""
+        for module in self:
+            input = module(input)
+        return input
+
+    def __getitem__(self, idx: int | slice) -> Any:
+        if isinstance(idx, slice):
+            return type(self)(OrderedDict(list(self._modules.items())[idx]))
+        return self._modules[self._key(idx)]
+
+    def insert(self, index: int, module: Module) -> Self:
+        """Put a module before the one at `index`."""
+        if index != len(self):
+            _position(index, len(self))
+        self._insert(index, module)
+        return self
+
+    def extend(self, sequential: Iterable[Module]) -> Self:
+        """Add modules at the end."""
+        return self._extend(sequential)
+
+    def __add__(self, other: Sequential) -> Sequential:
+        return Sequential(*self).__iadd__(other)
+
+    def __iadd__(self, other: Sequential) -> Self:
+        if not isinstance(other, Sequential):
+            raise ValueError(f"only a Sequential can be added to a Sequential, got {type(other).__name__}")
+        return self._extend(other)
+
+    def __mul__(self, other: int) -> Sequential:
+        return Sequential(*self).__imul__(other)
+
+    __rmul__ = __mul__
+
+    def __imul__(self, other: int) -> Self:
+        if operator.index(other) <= 0:
+            raise ValueError(f"a Sequential can only be repeated a positive number of times, got {other}")
+        return self._extend(list(self) * (other - 1))
+
+
+class ModuleList(_ModuleSequence):
+    """A list of modules."""
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        self._extend(() if modules is None else modules)
+
+    def _get_abs_string_index(self, idx: Any) -> str:
+        return str(_position(idx, len(self._modules)))
+
+    _key = _get_abs_string_index
+
+    def __getitem__(self, idx: int | slice) -> Any:
+        if isinstance(idx, slice):
+            return type(self)(list(self._modules.values())[idx])
+        return self._modules[self._key(idx)]
+
+    def insert(self, index: int, module: Module) -> None:
+        """Put a module before the one at `index`."""
+        self._insert(index, module)
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Add modules at the end."""
+        return self._extend(modules)
+
+    __iadd__ = extend
+
+    def __add__(self, other: Iterable[Module]) -> ModuleList:
+        return ModuleList([*self, *other])
+
+    def __repr__(self) -> str:
+        lines, first = [], 0
+        for text, run in itertools.groupby(map(repr, self)):
+            count = len(list(run))
+            lines.append(f"({first}): {text}" if count == 1 else f"({first}-{first + count - 1}): {count} x {text}")
+            first += count
+        return _block(self._get_name(), lines) if lines else f"{self._get_name()}()"
+
+
+class ModuleDict(Module):
+    """A dictionary of modules, in the order of insertion."""
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._modules[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key]
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._modules
+
+    def clear(self) -> None:
+        """Remove every module."""
+        self._modules.clear()
+
+    def pop(self, key: str) -> Any:
+        """Remove and return one module."""
+        return self._modules.pop(key)
+
+    def keys(self) -> Iterable[str]:
+        """Return the names."""
+        return self._modules.keys()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        """Return each name with its module."""
+        return self._modules.items()
+
+    def values(self) -> Iterable[Any]:
+        """Return the modules."""
+        return self._modules.values()
+
+    def update(self, modules: Any) -> None:
+        """Add the entries of a mapping or of an iterable of pairs."""
+        for key, module in _pairs(modules, ModuleDict):
+            self[key] = module
+
+
+def _as_parameter(value: Any) -> Any:
+    return Parameter(value) if isinstance(value, Tensor) and not isinstance(value, (Parameter, Buffer)) else value
+
+
+def _summary(entries: Iterable[tuple[Any, Any]], type_name: Any) -> str:
+    def describe(value: Any) -> str:
+        if not isinstance(value, Tensor):
+            return f"Object of type: {type(value).__name__}"
+        size = "x".join(map(str, value.size())) + (f" ({value.device})" if value.is_cuda else "")
+        noun = "Parameter" if isinstance(value, Parameter) else "Tensor"
+        return f"{noun} containing: [{type_name(value)} of size {size}]"
+
+    return "\n".join(f"  ({key}): {describe(value)}" for key, value in entries)
+
+
+def _refuse_call(self: Module, *args: Any, **kwargs: Any) -> Any:
+    raise RuntimeError(f"{type(self).__name__} should not be called.")
+
+
+class ParameterList(Module):
+    """A list in which every tensor becomes a parameter."""
+
+    __call__ = _refuse_call
+
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self._size = 0
+        self.extend(() if values is None else values)
+
+    def __getitem__(self, idx: int | slice) -> Any:
+        if isinstance(idx, slice):
+            return type(self)(list(self)[idx])
+        return getattr(self, str(_position(idx, self._size)))
+
+    def __setitem__(self, idx: int, param: Any) -> None:
+        setattr(self, str(_position(idx, self._size)), _as_parameter(param))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(self._size))
+
+    def append(self, value: Any) -> Self:
+        """Add a value at the end."""
+        setattr(self, str(self._size), _as_parameter(value))
+        self._size += 1
+        return self
+
+    def extend(self, values: Iterable[Any]) -> Self:
+        """Add values at the end."""
+        if isinstance(values, Tensor):
+            raise TypeError("ParameterList.extend takes an iterable of values, not one Tensor; use append")
+        for value in values:
+            self.append(value)
+        return self
+
+    __iadd__ = extend
+
+    def extra_repr(self) -> str:
+        return _summary(enumerate(self), lambda tensor: tensor.dtype)
+
+
+class ParameterDict(Module):
+    """A dictionary in which every tensor becomes a parameter. A plain `dict` is added in the order of its keys."""
+
+    __call__ = _refuse_call
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        self.update(() if parameters is None else parameters)
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, _as_parameter(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
+
+    def keys(self) -> Iterable[str]:
+        """Return the names."""
+        return self._keys.keys()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        """Yield each name with its value."""
+        return zip(self, self.values(), strict=True)
+
+    def values(self) -> Iterable[Any]:
+        """Yield the values."""
+        return (self[key] for key in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Return the value of `key`, or `default` if there is none."""
+        return self[key] if key in self._keys else default
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """Return the value of `key`, first setting it to `default` if there is none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: str) -> Any:
+        """Remove and return one value."""
+        value = self[key]
+        del self[key]
+        return value
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove and return the entry that was added last."""
+        if not self._keys:
+            raise KeyError("popitem(): dictionary is empty")
+        key = next(reversed(self))
+        return key, self.pop(key)
+
+    def clear(self) -> None:
+        """Remove every entry."""
+        while self._keys:
+            self.popitem()
+
+    def copy(self) -> ParameterDict:
+        """Return another dictionary of the same parameters."""
+        return ParameterDict(self)
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """Return a dictionary that has `default` under each key."""
+        return ParameterDict([(key, default) for key in keys])
+
+    def update(self, parameters: Any) -> None:
+        """Add the entries of a mapping or of an iterable of pairs."""
+        pairs = _pairs(parameters, ParameterDict)
+        if isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict):
+            pairs.sort(key=operator.itemgetter(0))
+        for key, value in pairs:
+            self[key] = value
+
+    def __or__(self, other: Any) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ror__(self, other: Any) -> ParameterDict:
+        return ParameterDict(other).__ior__(self)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def extra_repr(self) -> str:
+        return _summary(self.items(), Tensor.type)
