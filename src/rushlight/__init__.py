@@ -1,5 +1,7 @@
 """PyTorch's programming model on JAX: `import rushlight as torch`."""
 
+import importlib.util as _importlib_util
+from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from rushlight import autograd as autograd
@@ -66,6 +68,9 @@ from rushlight._ops.spatial.public import *
 from rushlight._ops.spectral.public import *
 from rushlight._shapes import Size as Size
 from rushlight._tensor import Tensor as Tensor
+from rushlight._trace.reports import RecompilationWarning as RecompilationWarning
+from rushlight._trace.reports import explain as explain
+from rushlight._trace.reports import metrics as metrics
 from rushlight.autograd.grad_mode import enable_grad as enable_grad
 from rushlight.autograd.grad_mode import inference_mode as inference_mode
 from rushlight.autograd.grad_mode import is_grad_enabled as is_grad_enabled
@@ -80,4 +85,7 @@ chalf, cfloat, cdouble = complex32, complex64, complex128
 
 
 def __getattr__(name: str) -> _Any:
+    """Load the less used subpackages, such as `distributions`, when they are first named."""
+    if not name.startswith("__") and name.isidentifier() and _importlib_util.find_spec(f"{__name__}.{name}"):
+        return _import_module(f"{__name__}.{name}")
     raise _missing_name(__name__, name)

@@ -193,7 +193,7 @@ class Executable:
 
     def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:
         """Start the program and return its results, which may still be being computed."""
-        with counters.launching, jax.enable_x64(True):
+        with jax.enable_x64(True):
             arguments = [
                 inputs[index].data
                 if donate and inputs[index].donatable and is_unheld(inputs, index)

@@ -7,10 +7,11 @@ Every change to a trace is a single list or dict operation, which Ctrl-C cannot 
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -21,7 +22,8 @@ from rushlight._device import CPU, META, device
 from rushlight._errors import Line, OutOfMemoryError, user_line
 from rushlight._trace import cache, counters, settings
 from rushlight._trace.interrupts import uninterrupted
-from rushlight._trace.program import Executable, Node, Program, compact, is_unheld, live_steps
+from rushlight._trace.program import Executable, Node, compact, is_unheld, live_steps
+from rushlight._trace.reports import note_flush
 from rushlight._trace.signature import Route, Signature
 from rushlight._trace.values import Form, Host, Value
 
@@ -29,9 +31,6 @@ _MOST_OPS = 256
 _MOST_OPS_OF_A_STEP = 8192
 _MOST_HOST_BYTES = 2**27
 _MOST_UNCHECKED = 16
-
-observers: list[Callable[[str, Program, bool], None]] = []
-"""Told of each flush: why it happened, its program, and whether that was compiled just now."""
 
 
 class Phase(Enum):
@@ -280,7 +279,11 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
     surrendered = [] if executable or not owner else [i for i in program.overwritten if is_unheld(inputs, i)]
 
     def run_and_bind() -> None:
-        results = executable.launch(inputs, owner) if executable else program.interpret(inputs, surrendered)
+        if executable is None:
+            results = program.interpret(inputs, surrendered)
+        else:
+            with contextlib.nullcontext() if compiles else counters.hitting:
+                results = executable.launch(inputs, owner)
         if checks and (executable or results[-1].any()):
             _thread.unchecked.append((results[-1], checks))
         for value, data in zip(outputs, results, strict=False):
@@ -297,5 +300,4 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
             raise OutOfMemoryError(f"out of memory on {trace.device}: {error}") from None
         raise
-    for observer in observers:
-        observer(reason, program, compiles)
+    note_flush(reason, program, compiles)

@@ -11,6 +11,7 @@ from rushlight._base import TensorBase, numpy_keywords, view_of
 from rushlight._base.state import window_of
 from rushlight._base.viewing import view_of_storage
 from rushlight._base.writing import resize
+from rushlight._dtypes import Category
 from rushlight._formats import contiguous_format, format_order, memory_format
 from rushlight._ops.core.views import in_place_view
 from rushlight._shapes import as_ints, wrap_dim
@@ -58,6 +59,8 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 @numpy_keywords
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """Return the view of `length` places from `start` along `dim`."""
+    if isinstance(start, TensorBase) and (start.ndim or start.dtype._category is not Category.INTEGER):
+        raise RuntimeError("narrow: start must be an integer or a 0-dim integral Tensor")
     dim, first, length = _real_dim("narrow", input, dim), operator.index(start), operator.index(length)
     size = input._type.shape[dim]
     if length < 0:

@@ -1,0 +1,68 @@
+"""The command line: run an unedited script with `torch` resolving to rushlight."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib.util
+import sys
+from importlib.machinery import PathFinder
+
+from rushlight._launcher import disk_cache, running
+from rushlight._trace.recording import raise_deferred_errors
+from rushlight._trace.reports import explain
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rushlight",
+        usage="%(prog)s [options] (script.py | -m module) [arguments]",
+        description="Run a PyTorch script on JAX, unedited.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--explain", action="store_true", help="at exit, list the lines that flushed and compiled")
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its own arguments")
+    return parser
+
+
+def _problem_with(target: str, is_module: bool) -> str | None:
+    """Return why there is nothing to run, if that is so."""
+    if is_module:
+        top = target.partition(".")[0]
+        found = top in ("torch", "dragon", "flint") or importlib.util.find_spec(top) or PathFinder.find_spec(top, [""])
+        return None if top and found else f"No module named {target}"
+    try:
+        with contextlib.suppress(IsADirectoryError):
+            open(target, "rb").close()
+    except OSError as error:
+        return f"can't open file {target!r}: {error.strerror}"
+    return None
+
+
+def main() -> int:
+    """Run the command, and return its exit code."""
+    parser = _parser()
+    options = parser.parse_args()
+    is_module = options.module is not None
+    # Everything from the script's name on is the script's, including any `--`, which argparse would drop.
+    count = len(options.module or []) + len(options.script)
+    if not count:
+        parser.error("name a script to run")
+    target, *arguments = sys.argv[-count:]
+    if problem := _problem_with(target, is_module):
+        print(f"rushlight: {problem}", file=sys.stderr)
+        return 1 if is_module else 2
+    disk_cache.enable()
+    try:
+        with explain() if options.explain else contextlib.nullcontext():
+            (running.run_module if is_module else running.run_script)(target, arguments)
+            raise_deferred_errors()
+    except KeyboardInterrupt as error:
+        running.report(error)
+        sys.excepthook = lambda *exception: None
+        raise  # Python then ends the process by SIGINT, as shells expect.
+    except Exception as error:
+        running.report(error)
+        return 1
+    return 0

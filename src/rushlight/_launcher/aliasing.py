@@ -1,0 +1,50 @@
+"""Makes another package's name, and every dotted name under it, import rushlight's own module objects."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+ALIASES_FOLDER = str(Path(__file__).with_name("aliases"))
+"""Holds one small module for each name that rushlight answers to, which calls `alias`."""
+
+
+class _Alias(MetaPathFinder, Loader):
+    def __init__(self, name: str, target: str) -> None:
+        self.name, self.target = name, target
+
+    def find_spec(self, fullname: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not fullname.startswith(f"{self.name}."):
+            return None
+        real = self.target + fullname.removeprefix(self.name)
+        try:
+            found = real in sys.modules or importlib.util.find_spec(real)
+        except ModuleNotFoundError:
+            found = None
+        if found:
+            return ModuleSpec(fullname, self, loader_state=real)
+        if sys._getframe(2).f_globals is vars(importlib.util):  # A probe expects `None`; an import gets the reason.
+            return None
+        raise ModuleNotFoundError(f"No module named '{fullname}': rushlight does not provide it", name=fullname)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+
+
+def alias(name: str, target: str) -> None:
+    """Make `import name` give the package `target`."""
+    sys.meta_path.insert(0, _Alias(name, target))
+    sys.modules[name] = importlib.import_module(target)
+
+
+def offer_aliases(position: int) -> None:
+    """Put the aliases on `sys.path`, where they hide installed packages but not the modules before `position`."""
+    if ALIASES_FOLDER not in sys.path:
+        sys.path.insert(position, ALIASES_FOLDER)

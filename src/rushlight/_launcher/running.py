@@ -1,0 +1,77 @@
+"""Runs a script or a module as `python` would, and reports its errors at its own lines."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import pkgutil
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType, TracebackType
+
+import jax
+import numpy as np
+
+from rushlight._base import TensorBase
+from rushlight._errors import PACKAGE_FOLDER
+from rushlight._launcher.aliasing import offer_aliases
+
+_HELPERS = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, np))
+
+
+def _start(arguments: list[str], first_path: str) -> ModuleType:
+    sys.argv[:] = arguments
+    if not sys.flags.safe_path:
+        sys.path[0] = first_path
+    offer_aliases(not sys.flags.safe_path)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    return main
+
+
+def run_script(path: str, arguments: list[str]) -> None:
+    """Run a file, or a folder or zip file that has a `__main__.py`, as the main module."""
+    absolute = os.path.abspath(path)
+    if pkgutil.get_importer(absolute) is not None:
+        _start([path, *arguments], absolute)
+        runpy.run_path(path, run_name="__main__")
+        return
+    main = _start([path, *arguments], os.path.dirname(os.path.realpath(path)))
+    loader = SourceFileLoader("__main__", absolute)
+    vars(main).update(__file__=absolute, __cached__=None, __loader__=loader)
+    exec(compile(loader.get_data(absolute), absolute, "exec", dont_inherit=True), vars(main))
+
+
+def run_module(name: str, arguments: list[str]) -> None:
+    """Run a module as the main one."""
+    _start(["-m", *arguments], os.getcwd())
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _users_frames(traceback: TracebackType | None) -> TracebackType | None:
+    """Return a traceback without rushlight's frames, or those of the libraries that it called."""
+    kept: list[TracebackType] = []
+    inside = False
+    while traceback is not None:
+        file = traceback.tb_frame.f_code.co_filename
+        inside = file.startswith(PACKAGE_FOLDER) or (inside and file.startswith((*_HELPERS, "<frozen")))
+        if not inside:
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
+
+
+def report(error: BaseException) -> None:
+    """Show an uncaught exception as Python would, ending at the user's line."""
+    if isinstance(error, AttributeError) and (isinstance(error.obj, TensorBase) or error.obj is TensorBase._concrete):
+        error.add_note(f"If PyTorch's tensors have '{error.name}', rushlight does not provide it.")
+    link: BaseException | None = error
+    seen = set()
+    while link is not None and id(link) not in seen and not os.environ.get("RUSHLIGHT_FULL_TRACEBACK"):
+        seen.add(id(link))
+        link.__traceback__ = _users_frames(link.__traceback__)
+        link = link.__cause__ or link.__context__
+    sys.excepthook(type(error), error, error.__traceback__)
