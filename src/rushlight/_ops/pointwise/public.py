@@ -11,6 +11,7 @@ from rushlight._ops.pointwise.arithmetic import positive as positive
 from rushlight._ops.pointwise.arithmetic import result_type as result_type
 from rushlight._ops.pointwise.arithmetic import rsub as rsub
 from rushlight._ops.pointwise.arithmetic import sub as sub
+from rushlight._ops.pointwise.bessel import i0 as i0
 from rushlight._ops.pointwise.comparison import allclose as allclose
 from rushlight._ops.pointwise.comparison import eq as eq
 from rushlight._ops.pointwise.comparison import equal as equal
@@ -26,6 +27,20 @@ from rushlight._ops.pointwise.comparison import isreal as isreal
 from rushlight._ops.pointwise.comparison import le as le
 from rushlight._ops.pointwise.comparison import lt as lt
 from rushlight._ops.pointwise.comparison import ne as ne
+from rushlight._ops.pointwise.complex_numbers import adjoint as adjoint
+from rushlight._ops.pointwise.complex_numbers import angle as angle
+from rushlight._ops.pointwise.complex_numbers import complex as complex
+from rushlight._ops.pointwise.complex_numbers import conj as conj
+from rushlight._ops.pointwise.complex_numbers import conj_physical as conj_physical
+from rushlight._ops.pointwise.complex_numbers import imag as imag
+from rushlight._ops.pointwise.complex_numbers import is_conj as is_conj
+from rushlight._ops.pointwise.complex_numbers import is_neg as is_neg
+from rushlight._ops.pointwise.complex_numbers import polar as polar
+from rushlight._ops.pointwise.complex_numbers import real as real
+from rushlight._ops.pointwise.complex_numbers import resolve_conj as resolve_conj
+from rushlight._ops.pointwise.complex_numbers import resolve_neg as resolve_neg
+from rushlight._ops.pointwise.complex_numbers import view_as_complex as view_as_complex
+from rushlight._ops.pointwise.complex_numbers import view_as_real as view_as_real
 from rushlight._ops.pointwise.division import div as div
 from rushlight._ops.pointwise.division import floor_divide as floor_divide
 from rushlight._ops.pointwise.division import fmod as fmod
@@ -34,6 +49,15 @@ from rushlight._ops.pointwise.division import lcm as lcm
 from rushlight._ops.pointwise.division import reciprocal as reciprocal
 from rushlight._ops.pointwise.division import remainder as remainder
 from rushlight._ops.pointwise.division import true_divide as true_divide
+from rushlight._ops.pointwise.error_functions import erf as erf
+from rushlight._ops.pointwise.error_functions import erfc as erfc
+from rushlight._ops.pointwise.error_functions import erfinv as erfinv
+from rushlight._ops.pointwise.gamma import digamma as digamma
+from rushlight._ops.pointwise.gamma import igamma as igamma
+from rushlight._ops.pointwise.gamma import igammac as igammac
+from rushlight._ops.pointwise.gamma import lgamma as lgamma
+from rushlight._ops.pointwise.gamma import mvlgamma as mvlgamma
+from rushlight._ops.pointwise.gamma import polygamma as polygamma
 from rushlight._ops.pointwise.logic import bitwise_and as bitwise_and
 from rushlight._ops.pointwise.logic import bitwise_left_shift as bitwise_left_shift
 from rushlight._ops.pointwise.logic import bitwise_not as bitwise_not
@@ -133,15 +157,19 @@ ceil_ = _Methods.ceil_
 clamp_ = clip_ = _Methods.clamp_
 clamp_max_ = _Methods.clamp_max_
 clamp_min_ = _Methods.clamp_min_
+conj_physical_ = _Methods.conj_physical_
 cos_ = _Methods.cos_
 cosh_ = _Methods.cosh_
 deg2rad_ = _Methods.deg2rad_
+erf_ = _Methods.erf_
+erfc_ = _Methods.erfc_
 exp2_ = _Methods.exp2_
 exp_ = _Methods.exp_
 expm1_ = _Methods.expm1_
 floor_ = _Methods.floor_
 frac_ = _Methods.frac_
 gcd_ = _Methods.gcd_
+i0_ = _Methods.i0_
 lcm_ = _Methods.lcm_
 ldexp_ = _Methods.ldexp_
 log10_ = _Methods.log10_

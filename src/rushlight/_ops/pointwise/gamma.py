@@ -1,0 +1,148 @@
+"""The gamma function's logarithm, its derivatives and its incomplete forms, and the zeta function."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy import special
+
+from rushlight._base import (
+    COMMON,
+    TO_FLOAT,
+    Number,
+    inplace,
+    pointwise,
+    require_kind,
+)
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _hurwitz(s: Array, q: Array) -> Array:
+    """Sum the terms whose base is negative one by one, since XLA's expansion holds only beyond them."""
+    s, q = jnp.broadcast_arrays(s, q)
+
+    def pending(q: Array) -> Array:
+        return (q < 0) & (q != lax.floor(q)) & (s == lax.floor(s))
+
+    def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        head, q = state
+        return jnp.where(pending(q), head + lax.pow(q, -s), head), jnp.where(pending(q), q + 1, q)
+
+    head, rest = lax.while_loop(lambda state: jnp.any(pending(state[1])), step, (jnp.zeros_like(q), q))
+    pole = (s > 1) & (q <= 0) & (q == lax.floor(q))
+    return jnp.where(pole, jnp.inf, head + lax.zeta(s, rest))
+
+
+@with_tangents(
+    lambda t, _, s, q: t * jax.jvp(lambda s: special.zeta(s, q), (s,), (jnp.ones_like(s),))[1],
+    lambda t, _, s, q: t * (-s * _zeta(s + 1, q)),
+)
+def _zeta(s: Array, q: Array) -> Array:
+    require_kind("zeta", s, "f")
+    return _hurwitz(s, q)
+
+
+def zeta(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return Hurwitz's zeta function: the sum of `(k + other) ** -input` over k from zero."""
+    return pointwise(_zeta, input, other, promote=TO_FLOAT, out=out)
+
+
+@with_tangents(lambda t, _, x: t * _nth_derivative(x, 2))
+def _trigamma(x: Array) -> Array:
+    series = lax.zeta(jnp.full_like(x, 2), jnp.where(x < 0, 1 - x, x))
+    return jnp.where(x < 0, (math.pi / lax.sin(math.pi * x)) ** 2 - series, series)
+
+
+@with_tangents(lambda t, _, x: t * _trigamma(x))
+def _digamma(x: Array) -> Array:
+    return jnp.where(x == 0, -1 / x, lax.digamma(x))
+
+
+def digamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the derivative of `lgamma` at each element."""
+    return of_tensors(_digamma, input, takes=REAL, out=out)
+
+
+def _nth_derivative(x: Array, n: int) -> Array:
+    if n < 2:
+        return _trigamma(x) if n else _digamma(x)
+    order = jnp.full((), n + 1, x.dtype)
+    return (-1) ** (n + 1) * lax.exp(lax.lgamma(order)) * _zeta(order, x)
+
+
+def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the `n`th derivative of `digamma` at each element."""
+    if operator.index(n) < 0:
+        raise RuntimeError(f"polygamma(n, x) does not support negative n, got {n}")
+    return of_tensors(_nth_derivative, input, takes=REAL, out=out, n=operator.index(n))
+
+
+def _polygamma(self: Tensor, n: int) -> Tensor:
+    """Return the `n`th derivative of `digamma` at each element."""
+    return polygamma(n, self)
+
+
+@with_tangents(lambda t, _, x: t * _digamma(x))
+def _lgamma(x: Array) -> Array:
+    return lax.lgamma(x)
+
+
+def lgamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of the magnitude of the gamma function."""
+    return of_tensors(_lgamma, input, takes=REAL, out=out)
+
+
+def _mvlgamma(x: Array, p: int) -> Array:
+    shifted = x[..., None] - jnp.arange(p, dtype=x.dtype) / 2
+    return _lgamma(shifted).sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of the gamma function of dimension `p`."""
+    if operator.index(p) < 1:
+        raise RuntimeError(f"mvlgamma: p has to be greater than or equal to 1, got {p}")
+    return of_tensors(_mvlgamma, input, takes="if", out=out, p=operator.index(p))
+
+
+def _igamma(a: Array, x: Array) -> Array:
+    require_kind("igamma", a, "f")
+    return special.gammainc(a, x)
+
+
+def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the probability that a gamma variable of shape `input` is below `other`."""
+    return of_tensors(_igamma, input, other, promote=COMMON, out=out)
+
+
+def _igammac(a: Array, x: Array) -> Array:
+    require_kind("igammac", a, "f")
+    return special.gammaincc(a, x)
+
+
+def igammac(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the probability that a gamma variable of shape `input` is above `other`."""
+    return of_tensors(_igammac, input, other, promote=COMMON, out=out)
+
+
+class GammaMethods:
+    __slots__ = ()
+    polygamma = _polygamma
+    polygamma_ = inplace(polygamma)
+    digamma = digamma
+    digamma_ = inplace(digamma)
+    lgamma = lgamma
+    lgamma_ = inplace(lgamma)
+    mvlgamma = mvlgamma
+    mvlgamma_ = inplace(mvlgamma)
+    igamma = igamma
+    igamma_ = inplace(igamma)
+    igammac = igammac
+    igammac_ = inplace(igammac)

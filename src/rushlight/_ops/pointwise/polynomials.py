@@ -1,0 +1,124 @@
+"""The classical orthogonal polynomials, each by its three-term recurrence. As in PyTorch, they have no gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight._base import (
+    TO_FLOAT,
+    Number,
+    TensorBase,
+    pointwise,
+    require_kind,
+)
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+class _Family(NamedTuple):
+    """The polynomial of degree one, and `following(x, k, p, before)`: the one after `p`, which has degree `k`."""
+
+    first: Callable[[Array], Array]
+    following: Callable[[Array, Array, Array, Array], Array]
+
+
+def _chebyshev(x: Array, k: Array, p: Array, before: Array) -> Array:
+    return 2 * x * p - before
+
+
+_T = _Family(lambda x: x, _chebyshev)
+_U = _Family(lambda x: 2 * x, _chebyshev)
+_V = _Family(lambda x: 2 * x - 1, _chebyshev)
+_W = _Family(lambda x: 2 * x + 1, _chebyshev)
+_H = _Family(lambda x: 2 * x, lambda x, k, p, before: 2 * x * p - 2 * k * before)
+_HE = _Family(lambda x: x, lambda x, k, p, before: x * p - k * before)
+_L = _Family(lambda x: 1 - x, lambda x, k, p, before: ((2 * k + 1 - x) * p - k * before) / (k + 1))
+_P = _Family(lambda x: x, lambda x, k, p, before: ((2 * k + 1) * x * p - k * before) / (k + 1))
+
+
+def _polynomial(x: Array, n: Array, family: _Family, shifted: bool) -> Array:
+    require_kind("polynomial", x, "f")
+    x, n = jnp.broadcast_arrays(2 * x - 1 if shifted else x, n)
+    degree = jnp.where(jnp.isfinite(n), n, -1).astype(jnp.int64)
+
+    def unfinished(state: tuple[Array, Array, Array]) -> Array:
+        k, p, _ = state
+        return (k < degree) & (p == p)
+
+    def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        k, p, before = state
+        return k + 1, jnp.where(unfinished(state), family.following(x, k.astype(x.dtype), p, before), p), p
+
+    start = (jnp.ones((), jnp.int64), family.first(x), jnp.ones_like(x))
+    p = lax.while_loop(lambda state: jnp.any(unfinished(state)), step, start)[1]
+    return jnp.where(degree < 0, 0, jnp.where(degree == 0, 1, p))
+
+
+def _evaluate(family: _Family, input: Any, n: Any, out: Tensor | None, shifted: bool = False) -> Tensor:
+    operands = [operand.detach() if isinstance(operand, TensorBase) else operand for operand in (input, n)]
+    return pointwise(_polynomial, *operands, promote=TO_FLOAT, out=out, family=family, shifted=shifted)
+
+
+def chebyshev_polynomial_t(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the Chebyshev polynomial of the first kind and degree `n`."""
+    return _evaluate(_T, input, n, out)
+
+
+def chebyshev_polynomial_u(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the Chebyshev polynomial of the second kind and degree `n`."""
+    return _evaluate(_U, input, n, out)
+
+
+def chebyshev_polynomial_v(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the Chebyshev polynomial of the third kind and degree `n`."""
+    return _evaluate(_V, input, n, out)
+
+
+def chebyshev_polynomial_w(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the Chebyshev polynomial of the fourth kind and degree `n`."""
+    return _evaluate(_W, input, n, out)
+
+
+def shifted_chebyshev_polynomial_t(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `chebyshev_polynomial_t(2 * input - 1, n)`."""
+    return _evaluate(_T, input, n, out, shifted=True)
+
+
+def shifted_chebyshev_polynomial_u(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `chebyshev_polynomial_u(2 * input - 1, n)`."""
+    return _evaluate(_U, input, n, out, shifted=True)
+
+
+def shifted_chebyshev_polynomial_v(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `chebyshev_polynomial_v(2 * input - 1, n)`."""
+    return _evaluate(_V, input, n, out, shifted=True)
+
+
+def shifted_chebyshev_polynomial_w(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `chebyshev_polynomial_w(2 * input - 1, n)`."""
+    return _evaluate(_W, input, n, out, shifted=True)
+
+
+def hermite_polynomial_h(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the physicists' Hermite polynomial of degree `n`."""
+    return _evaluate(_H, input, n, out)
+
+
+def hermite_polynomial_he(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the probabilists' Hermite polynomial of degree `n`."""
+    return _evaluate(_HE, input, n, out)
+
+
+def laguerre_polynomial_l(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the Laguerre polynomial of degree `n`."""
+    return _evaluate(_L, input, n, out)
+
+
+def legendre_polynomial_p(input: Tensor | Number, n: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return the Legendre polynomial of degree `n`."""
+    return _evaluate(_P, input, n, out)
