@@ -19,15 +19,17 @@ from rushlight._shapes import Shape, broadcast, wrap_dim
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
-INDEX_TYPES = (_dtypes.int64, _dtypes.int32)
+_INDEX_TYPES = (_dtypes.int64, _dtypes.int32)
 
 
-def require_index(name: str, index: Tensor, kinds: tuple[dtype, ...] = INDEX_TYPES) -> None:
+def require_index(
+    name: str, index: Tensor, kinds: tuple[dtype, ...] = _INDEX_TYPES, error: type[Exception] = RuntimeError
+) -> None:
     """Refuse an index that is not a tensor of one of `kinds`."""
     if not isinstance(index, TensorBase):
         raise TypeError(f"{name}(): argument 'index' must be Tensor, not {type(index).__name__}")
     if index._type.dtype not in kinds:
-        raise RuntimeError(f"{name}(): Expected dtype {' or '.join(map(str, kinds))} for index, got {index.dtype}")
+        raise error(f"{name}(): Expected dtype {' or '.join(map(str, kinds))} for index, got {index.dtype}")
 
 
 def sizes_of(tensor: Tensor) -> Shape:
@@ -137,7 +139,7 @@ def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _wrapped(index: Any, *, xp: Any, size: int) -> Any:
-    return xp.where(index < 0, index + size, index)
+    return index % max(size, 1)
 
 
 @numpy_keywords

@@ -5,6 +5,8 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from rushlight._ops.arrangement.buffers import asarray as asarray
+from rushlight._ops.arrangement.buffers import frombuffer as frombuffer
 from rushlight._ops.arrangement.diagonals import diag as diag
 from rushlight._ops.arrangement.diagonals import diag_embed as diag_embed
 from rushlight._ops.arrangement.diagonals import diagflat as diagflat
@@ -12,6 +14,9 @@ from rushlight._ops.arrangement.diagonals import trace as trace
 from rushlight._ops.arrangement.diagonals import tril as tril
 from rushlight._ops.arrangement.diagonals import triu as triu
 from rushlight._ops.arrangement.diagonals import vander as vander
+from rushlight._ops.arrangement.enumerating import cartesian_prod as cartesian_prod
+from rushlight._ops.arrangement.enumerating import combinations as combinations
+from rushlight._ops.arrangement.enumerating import unravel_index as unravel_index
 from rushlight._ops.arrangement.factories import empty as empty
 from rushlight._ops.arrangement.factories import empty_permuted as empty_permuted
 from rushlight._ops.arrangement.factories import empty_strided as empty_strided
@@ -34,6 +39,8 @@ from rushlight._ops.arrangement.joining import dstack as dstack
 from rushlight._ops.arrangement.joining import hstack as hstack
 from rushlight._ops.arrangement.joining import stack as stack
 from rushlight._ops.arrangement.joining import vstack as vstack
+from rushlight._ops.arrangement.limits import finfo as finfo
+from rushlight._ops.arrangement.limits import iinfo as iinfo
 from rushlight._ops.arrangement.ranges import arange as arange
 from rushlight._ops.arrangement.ranges import eye as eye
 from rushlight._ops.arrangement.ranges import linspace as linspace
@@ -54,6 +61,44 @@ from rushlight._ops.arrangement.repeating import repeat_interleave as repeat_int
 from rushlight._ops.arrangement.repeating import roll as roll
 from rushlight._ops.arrangement.repeating import rot90 as rot90
 from rushlight._ops.arrangement.repeating import tile as tile
+from rushlight._ops.arrangement.scattering import index_add as index_add
+from rushlight._ops.arrangement.scattering import index_copy as index_copy
+from rushlight._ops.arrangement.scattering import index_fill as index_fill
+from rushlight._ops.arrangement.scattering import index_reduce as index_reduce
+from rushlight._ops.arrangement.scattering import masked_scatter as masked_scatter
+from rushlight._ops.arrangement.scattering import put as put
+from rushlight._ops.arrangement.scattering import scatter as scatter
+from rushlight._ops.arrangement.scattering import scatter_add as scatter_add
+from rushlight._ops.arrangement.scattering import scatter_reduce as scatter_reduce
+from rushlight._ops.arrangement.splitting import dsplit as dsplit
+from rushlight._ops.arrangement.splitting import hsplit as hsplit
+from rushlight._ops.arrangement.splitting import tensor_split as tensor_split
+from rushlight._ops.arrangement.splitting import unsafe_chunk as unsafe_chunk
+from rushlight._ops.arrangement.splitting import unsafe_split as unsafe_split
+from rushlight._ops.arrangement.splitting import unsafe_split_with_sizes as unsafe_split_with_sizes
+from rushlight._ops.arrangement.splitting import vsplit as vsplit
+from rushlight._ops.arrangement.view_copies import alias_copy as alias_copy
+from rushlight._ops.arrangement.view_copies import as_strided_copy as as_strided_copy
+from rushlight._ops.arrangement.view_copies import as_strided_scatter as as_strided_scatter
+from rushlight._ops.arrangement.view_copies import detach_copy as detach_copy
+from rushlight._ops.arrangement.view_copies import diagonal_copy as diagonal_copy
+from rushlight._ops.arrangement.view_copies import diagonal_scatter as diagonal_scatter
+from rushlight._ops.arrangement.view_copies import expand_copy as expand_copy
+from rushlight._ops.arrangement.view_copies import narrow_copy as narrow_copy
+from rushlight._ops.arrangement.view_copies import permute_copy as permute_copy
+from rushlight._ops.arrangement.view_copies import select_copy as select_copy
+from rushlight._ops.arrangement.view_copies import select_scatter as select_scatter
+from rushlight._ops.arrangement.view_copies import slice_copy as slice_copy
+from rushlight._ops.arrangement.view_copies import slice_scatter as slice_scatter
+from rushlight._ops.arrangement.view_copies import split_copy as split_copy
+from rushlight._ops.arrangement.view_copies import split_with_sizes_copy as split_with_sizes_copy
+from rushlight._ops.arrangement.view_copies import squeeze_copy as squeeze_copy
+from rushlight._ops.arrangement.view_copies import t_copy as t_copy
+from rushlight._ops.arrangement.view_copies import transpose_copy as transpose_copy
+from rushlight._ops.arrangement.view_copies import unbind_copy as unbind_copy
+from rushlight._ops.arrangement.view_copies import unfold_copy as unfold_copy
+from rushlight._ops.arrangement.view_copies import unsqueeze_copy as unsqueeze_copy
+from rushlight._ops.arrangement.view_copies import view_copy as view_copy
 
 concat = concatenate = cat
 row_stack = vstack

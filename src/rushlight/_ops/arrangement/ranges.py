@@ -61,6 +61,10 @@ def arange(
     whole = isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
     kind, place = options(dtype, layout, device, out, _dtypes.int64 if whole else None)
     _check_bounds("arange", start, end, step, kind)
+    if kind is _dtypes.int64 and not whole:
+        start, end, step, whole = int(start), int(end), int(step), True
+        if not step:
+            raise ValueError("arange: step must be nonzero once it is truncated to an integer")
     length = -((start - end) // step) if whole else math.ceil((end - start) / step)
     return deliver(create(_arange, place, start, step, length=length, kind=kind), requires_grad, out)
 
@@ -81,14 +85,15 @@ def range(
     warnings.warn("torch.range is deprecated because it includes its end; use torch.arange", stacklevel=2)
     start, end, step = as_number(start, "start"), as_number(end, "end"), as_number(step, "step")
     kind, place = options(dtype, layout, device, out)
+    if kind._category is Category.INTEGER:
+        start, end, step = int(start), int(end), int(step)
     _check_bounds("range", start, end, step, kind)
     length = int((end - start) / step + 1)
     return deliver(create(_arange, place, start, step, length=length, kind=kind), requires_grad, out)
 
 
 def _linspace(start: Array, end: Array, base: Array | None, *, steps: int, kind: dtype) -> Array:
-    if base is None:
-        start, end = cast(start, kind), cast(end, kind)
+    start, end = cast(start, kind), cast(end, kind)
     working = np.complex128 if kind.is_complex else np.float64
     start, end, index = start.astype(working), end.astype(working), lax.iota(np.float64, steps)
     step = (end - start) / max(steps - 1, 1)
