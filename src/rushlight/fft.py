@@ -1,1 +1,24 @@
-"""Discrete Fourier transforms."""
+"""Discrete Fourier transforms, and helpers for their frequencies."""
+
+from rushlight._ops.spectral.frequencies import fftfreq as fftfreq
+from rushlight._ops.spectral.frequencies import fftshift as fftshift
+from rushlight._ops.spectral.frequencies import ifftshift as ifftshift
+from rushlight._ops.spectral.frequencies import rfftfreq as rfftfreq
+from rushlight._ops.spectral.transforms import fft as fft
+from rushlight._ops.spectral.transforms import fft2 as fft2
+from rushlight._ops.spectral.transforms import fftn as fftn
+from rushlight._ops.spectral.transforms import hfft as hfft
+from rushlight._ops.spectral.transforms import hfft2 as hfft2
+from rushlight._ops.spectral.transforms import hfftn as hfftn
+from rushlight._ops.spectral.transforms import ifft as ifft
+from rushlight._ops.spectral.transforms import ifft2 as ifft2
+from rushlight._ops.spectral.transforms import ifftn as ifftn
+from rushlight._ops.spectral.transforms import ihfft as ihfft
+from rushlight._ops.spectral.transforms import ihfft2 as ihfft2
+from rushlight._ops.spectral.transforms import ihfftn as ihfftn
+from rushlight._ops.spectral.transforms import irfft as irfft
+from rushlight._ops.spectral.transforms import irfft2 as irfft2
+from rushlight._ops.spectral.transforms import irfftn as irfftn
+from rushlight._ops.spectral.transforms import rfft as rfft
+from rushlight._ops.spectral.transforms import rfft2 as rfft2
+from rushlight._ops.spectral.transforms import rfftn as rfftn

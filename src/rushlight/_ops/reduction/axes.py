@@ -42,9 +42,27 @@ def axes_of(input: Tensor, dim: Dims) -> Shape:
     return tuple(sorted(wrap_dims(dim, ndim)) or range(ndim))[:ndim]
 
 
+def nonempty_axes_of(name: str, input: Tensor, dim: Dims) -> Shape:
+    """Like `axes_of`, for the reductions that have no answer for an empty tensor as a whole."""
+    axes = axes_of(input, dim)
+    if not input._type.numel and (dim is None or dim in ((), [])):
+        raise RuntimeError(
+            f"{name}(): Expected reduction dim to be specified for input.numel() == 0. "
+            "Specify the reduction dim with the 'dim' argument."
+        )
+    return axes
+
+
 def axis_of(input: Tensor, dim: int) -> int:
     """Return one axis counted from the front, which is 0 for a 0-d tensor."""
     return wrap_dim(dim, rank_of(input))
+
+
+def strict_axis_of(input: Tensor, dim: int) -> int:
+    """Like `axis_of`, for the ops that refuse a 0-d tensor."""
+    if not rank_of(input):
+        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+    return wrap_dim(dim, input._type.ndim)
 
 
 def length_of(input: Tensor, axis: int) -> int:

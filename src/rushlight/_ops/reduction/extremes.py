@@ -12,12 +12,12 @@ from rushlight._base import TensorBase, numpy_keywords, record, record_many, req
 from rushlight._ops.reduction.axes import (
     Dims,
     along_one_axis,
-    axes_of,
     axis_of,
     index_type,
     into_same_dtype,
     kept,
     named,
+    nonempty_axes_of,
     picked,
     rank_of,
     require_elements,
@@ -45,26 +45,16 @@ def _amin(x: Array, axes: Shape, keepdim: bool) -> Array:
     return kept((lax.reduce_and if x.dtype == bool else lax.reduce_min)(x, axes), axes, keepdim)
 
 
-def _nonempty_axes(name: str, input: Tensor, dim: Dims) -> Shape:
-    axes = axes_of(input, dim)
-    if not input._type.numel and (dim is None or dim in ((), [])):
-        raise RuntimeError(
-            f"{name}(): Expected reduction dim to be specified for input.numel() == 0. "
-            "Specify the reduction dim with the 'dim' argument."
-        )
-    return axes
-
-
 @numpy_keywords
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the largest elements over `dim`. Ties share the gradient."""
-    return into_same_dtype(out, record(_amax, input, axes=_nonempty_axes("amax", input, dim), keepdim=keepdim))
+    return into_same_dtype(out, record(_amax, input, axes=nonempty_axes_of("amax", input, dim), keepdim=keepdim))
 
 
 @numpy_keywords
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the smallest elements over `dim`. Ties share the gradient."""
-    return into_same_dtype(out, record(_amin, input, axes=_nonempty_axes("amin", input, dim), keepdim=keepdim))
+    return into_same_dtype(out, record(_amin, input, axes=nonempty_axes_of("amin", input, dim), keepdim=keepdim))
 
 
 def _aminmax(x: Array, axes: Shape, keepdim: bool) -> tuple[Array, Array]:
@@ -76,7 +66,7 @@ def aminmax(
     input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Sequence[Tensor] | None = None
 ) -> Any:
     """Return both the smallest and the largest elements over `dim`."""
-    axes = _nonempty_axes("aminmax", input, None if dim is None else axis_of(input, dim))
+    axes = nonempty_axes_of("aminmax", input, None if dim is None else axis_of(input, dim))
     return named(_Aminmax, record_many(_aminmax, input, axes=axes, keepdim=keepdim), out)
 
 
@@ -119,7 +109,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if (second := _second_operand("max", dim, keepdim, other)) is not None:
         return input.maximum(second, out=out)
     if dim is None:
-        return into_same_dtype(out, record(_max_1, input, axes=_nonempty_axes("max", input, None)))
+        return into_same_dtype(out, record(_max_1, input, axes=nonempty_axes_of("max", input, None)))
     return named(_Max, record_many(_max, input, axis=axis_of(input, dim), keepdim=keepdim), out)
 
 
@@ -129,7 +119,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if (second := _second_operand("min", dim, keepdim, other)) is not None:
         return input.minimum(second, out=out)
     if dim is None:
-        return into_same_dtype(out, record(_min_1, input, axes=_nonempty_axes("min", input, None)))
+        return into_same_dtype(out, record(_min_1, input, axes=nonempty_axes_of("min", input, None)))
     return named(_Min, record_many(_min, input, axis=axis_of(input, dim), keepdim=keepdim), out)
 
 

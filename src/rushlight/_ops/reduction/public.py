@@ -1,5 +1,13 @@
 """The names that this family adds to the top-level package."""
 
+from rushlight._ops.reduction.calculus import cumulative_trapezoid as cumulative_trapezoid
+from rushlight._ops.reduction.calculus import diff as diff
+from rushlight._ops.reduction.calculus import gradient as gradient
+from rushlight._ops.reduction.calculus import trapezoid as trapezoid
+from rushlight._ops.reduction.covariance import corrcoef as corrcoef
+from rushlight._ops.reduction.covariance import cov as cov
+from rushlight._ops.reduction.distinct import unique as unique
+from rushlight._ops.reduction.distinct import unique_consecutive as unique_consecutive
 from rushlight._ops.reduction.extremes import amax as amax
 from rushlight._ops.reduction.extremes import amin as amin
 from rushlight._ops.reduction.extremes import aminmax as aminmax
@@ -7,6 +15,11 @@ from rushlight._ops.reduction.extremes import argmax as argmax
 from rushlight._ops.reduction.extremes import argmin as argmin
 from rushlight._ops.reduction.extremes import max as max
 from rushlight._ops.reduction.extremes import min as min
+from rushlight._ops.reduction.hashing import hash_tensor as hash_tensor
+from rushlight._ops.reduction.histograms import bincount as bincount
+from rushlight._ops.reduction.histograms import histc as histc
+from rushlight._ops.reduction.histograms import histogram as histogram
+from rushlight._ops.reduction.histograms import histogramdd as histogramdd
 from rushlight._ops.reduction.moments import std as std
 from rushlight._ops.reduction.moments import std_mean as std_mean
 from rushlight._ops.reduction.moments import var as var
@@ -14,6 +27,12 @@ from rushlight._ops.reduction.moments import var_mean as var_mean
 from rushlight._ops.reduction.norms import dist as dist
 from rushlight._ops.reduction.norms import norm as norm
 from rushlight._ops.reduction.norms import renorm as renorm
+from rushlight._ops.reduction.ranks import kthvalue as kthvalue
+from rushlight._ops.reduction.ranks import median as median
+from rushlight._ops.reduction.ranks import mode as mode
+from rushlight._ops.reduction.ranks import nanmedian as nanmedian
+from rushlight._ops.reduction.ranks import nanquantile as nanquantile
+from rushlight._ops.reduction.ranks import quantile as quantile
 from rushlight._ops.reduction.scans import cummax as cummax
 from rushlight._ops.reduction.scans import cummin as cummin
 from rushlight._ops.reduction.scans import cumprod as cumprod
@@ -38,3 +57,5 @@ from rushlight._ops.reduction.sums import nanmean as nanmean
 from rushlight._ops.reduction.sums import nansum as nansum
 from rushlight._ops.reduction.sums import prod as prod
 from rushlight._ops.reduction.sums import sum as sum
+
+trapz = trapezoid

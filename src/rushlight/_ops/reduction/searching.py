@@ -123,7 +123,7 @@ def searchsorted(
     sorter: Tensor | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Return where each value of `input` would go in the last dimension of a sorted tensor: before equals, or `right`."""
+    """Return where each value would go in the last dimension of a sorted tensor: before its equals, or `right`."""
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, got {side!r}")
     if sorter is not None:

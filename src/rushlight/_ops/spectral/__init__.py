@@ -1,5 +1,7 @@
 """Fourier transforms and windows."""
 
+from rushlight._ops.spectral.short_time import ShortTimeMethods
 
-class SpectralMethods:
+
+class SpectralMethods(ShortTimeMethods):
     __slots__ = ()
