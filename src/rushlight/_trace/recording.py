@@ -7,7 +7,6 @@ Every change to a trace is a single list or dict operation, which Ctrl-C cannot 
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import weakref
 from collections import deque
@@ -31,6 +30,7 @@ _MOST_OPS = 256
 _MOST_OPS_OF_A_STEP = 8192
 _MOST_HOST_BYTES = 2**27
 _MOST_UNCHECKED = 16
+_LOST = "this tensor was lost, because the program that was to compute it failed"
 
 
 class Phase(Enum):
@@ -227,7 +227,10 @@ def on_host(value: Value) -> Host:
         raise_deferred_errors()
     if value.type.form is Form.TRACER:
         raise RuntimeError("this tensor stands for a value inside a JAX transformation, so its numbers cannot be read")
-    return np.asarray(data)
+    try:
+        return np.asarray(data)
+    except jax.errors.JaxRuntimeError as error:
+        raise RuntimeError(f"{_LOST}: {error}") from None
 
 
 def _flush(trace: Trace, reason: str, anchor: Signature | None = None) -> None:
@@ -256,7 +259,7 @@ def _run_ancestors(trace: Trace, value: Value) -> None:
         checks = [c for c in trace.checks[:] if c.slot < len(nodes) and needed.issuperset(nodes[c.slot][1:])]  # type: ignore[index]
         inputs = list(trace.inputs)
         if any(_is_gone(inputs[~slot].data) for slot in needed if slot < 0):
-            raise RuntimeError("this tensor was lost: the program that was to compute it failed")
+            raise RuntimeError(_LOST)
         outputs = [v for reference in trace.results[:] if (v := reference()) is not None and v.slot in needed]
         _run(trace, nodes, outputs, checks, "a value was read from outside its trace", owner=False)
 
@@ -281,8 +284,11 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
     def run_and_bind() -> None:
         if executable is None:
             results = program.interpret(inputs, surrendered)
+        elif compiles:
+            # A program that fails, for want of memory say, does so the first time. Waiting keeps the trace for rescue.
+            results = jax.block_until_ready(executable.launch(inputs, owner))
         else:
-            with contextlib.nullcontext() if compiles else counters.hitting:
+            with counters.hitting:
                 results = executable.launch(inputs, owner)
         if checks and (executable or results[-1].any()):
             _thread.unchecked.append((results[-1], checks))

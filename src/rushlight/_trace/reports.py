@@ -14,6 +14,7 @@ from rushlight._errors import Line, user_line
 from rushlight._trace import counters
 from rushlight._trace.program import Program
 from rushlight._trace.signature import Signature
+from rushlight._trace.values import ArrayType
 
 _TOO_MANY_COMPILATIONS = 10
 
@@ -39,6 +40,10 @@ def metrics() -> dict[str, float]:
     return counts | {f"{name}_seconds": watch.seconds for name, watch in watches.items()}
 
 
+def _change(old: ArrayType, new: ArrayType) -> str:
+    return f"went from {list(old.shape)} to {list(new.shape)}"
+
+
 def _difference(old: Sequence[Signature] | None, new: Sequence[Signature]) -> str:
     """Say what is new about a program, given the ops of the one before it from the same line."""
     if old is None:
@@ -51,12 +56,12 @@ def _difference(old: Sequence[Signature] | None, new: Sequence[Signature]) -> st
         for number, (was, kind) in enumerate(zip(before.operands, now.operands, strict=True), 1):
             if was.shape != kind.shape:
                 return (
-                    f"the shape of operand {number} of `{now.name}` went from {list(was.shape)} to {list(kind.shape)}"
+                    f"the shape of operand {number} of `{now.name}` {_change(was, kind)}"
                 )
             if was is not kind:
                 return f"the type of operand {number} of `{now.name}` went from {was} to {kind}"
         if before.results[0].shape != now.results[0].shape:
-            return f"the shape made by `{now.name}` went from {list(before.results[0].shape)} to {list(now.results[0].shape)}"
+            return f"the shape made by `{now.name}` {_change(before.results[0], now.results[0])}"
         return f"a fixed argument of `{now.name}` changed, or which of its operands require grad"
     if len(old) != len(new):
         return f"its length went from {len(old)} to {len(new)} ops"

@@ -1,0 +1,53 @@
+"""The interpreter's rules agree with XLA on the corners of each primitive that ops seldom reach."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from rushlight._trace.interpreter import interpreter_for
+from rushlight._trace.kernel import trace_kernel
+
+X = np.random.default_rng(0).normal(size=(3, 4, 5)).astype(np.float32)
+INDEX = np.array([[2, -1], [7, 0], [0, 0]])
+
+FUNCTIONS = {
+    "gather-fills": lambda x, i: x.at[i].get(mode="fill", fill_value=9),
+    "gather-batched": lambda x, i: jnp.take_along_axis(x, i[:, :, None] % 4, 1),
+    "gather-windows": lambda x, i: jax.vmap(lambda s: lax.dynamic_slice(x, (s[0], 1, s[1]), (2, 2, 3)))(i),
+    "scatter-drops": lambda x, i: (x.at[:, i].add(2.0), x.at[i[0], 1:3].set(x[:2, :2]), x.at[i].max(0.5)),
+    "scatter-windows": lambda x, i: jax.grad(
+        lambda x: jax.vmap(lambda s: lax.dynamic_slice(x, (s[0], 1, s[1]), (2, 2, 3)))(i).sum()
+    )(x),
+    "update-keeps-operand": lambda x, i: (lax.dynamic_update_slice(x, x[:1] * 2, (i[1, 0], 0, 0)), x),
+    "pad-crops": lambda x, i: lax.pad(x, np.float32(1), [(1, -1, 0), (-2, 2, 1), (0, 0, 2)]),
+    "dot-batched": lambda x, i: lax.dot_general(x, x, (((2,), (2,)), ((1,), (1,)))),
+    "convolution": lambda x, i: lax.conv_general_dilated(
+        x[None], x.reshape(6, 1, 2, 5)[..., :2], (1, 2), [(1, 0), (-1, 2)], (2, 1), (1, 2), feature_group_count=3
+    ),
+    "sorting": lambda x, i: (lax.sort((x.round(), x), 1, num_keys=1), lax.top_k(x.round() + 9, 3), x.argmin(1)),
+    "accumulating": lambda x, i: (lax.cumsum(x, 1, True), lax.cummax(x, 2), lax.cumlogsumexp(x, 0)),
+    "integers": lambda x, i: (
+        lax.div(i * 7 - 9, i * 0 - 4),
+        lax.rem(i - 9, i * 0 + 4),
+        lax.shift_right_logical(i, i * 0 + 60),
+    ),
+    "special": lambda x, i: (lax.erf(x), lax.lgamma(x[:, :1]), lax.integer_pow(x, -3), lax.round(x * 2)),
+    "scan": lambda x, i: lax.scan(lambda c, row: (c * row, c + 1), x[0], x, reverse=True),
+    "while-batched": lambda x, i: jax.vmap(lambda n: lax.while_loop(lambda c: c < n, lambda c: c + 2, 0))(i[:, 0]),
+    "switch": lambda x, i: lax.switch(i[1, 0], [jnp.sin, jnp.cos], x),
+    "without-a-rule": lambda x, i: jnp.fft.rfft(x),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_agrees_with_xla(name):
+    def flat(x, i):
+        return jax.tree.leaves(FUNCTIONS[name](x, i))
+
+    with jax.enable_x64(True):
+        want = jax.jit(flat)(X, INDEX)
+    kernel = trace_kernel(flat, [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in (X, INDEX)])
+    for got, expected in zip(interpreter_for(kernel)([X.copy(), INDEX]), want, strict=True):
+        np.testing.assert_allclose(got, np.asarray(expected), rtol=2e-5, atol=1e-5, strict=True)
