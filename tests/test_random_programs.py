@@ -76,6 +76,8 @@ def run(t, program):
     pool = [leaves[0], leaves[0] * 1, leaves[1] + 1, t.tensor(np.arange(24.0).reshape(2, 3, 4)), t.from_numpy(array)]
     log = []
     for name, first, second, n in program:
+        if t is torch:  # Until a view's history is looked at, PyTorch can mistake it for a leaf and refuse a write.
+            [x.grad_fn for x in pool]
         try:
             result = ACTIONS[name](t, pool[-1 - first % len(pool)], pool[second % len(pool)], n)
         except (RuntimeError, IndexError) as error:

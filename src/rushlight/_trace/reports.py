@@ -55,9 +55,7 @@ def _difference(old: Sequence[Signature] | None, new: Sequence[Signature]) -> st
             return f"it has `{now.name}` where the last one had `{before.name}`"
         for number, (was, kind) in enumerate(zip(before.operands, now.operands, strict=True), 1):
             if was.shape != kind.shape:
-                return (
-                    f"the shape of operand {number} of `{now.name}` {_change(was, kind)}"
-                )
+                return f"the shape of operand {number} of `{now.name}` {_change(was, kind)}"
             if was is not kind:
                 return f"the type of operand {number} of `{now.name}` went from {was} to {kind}"
         if before.results[0].shape != now.results[0].shape:

@@ -1,0 +1,158 @@
+"""Prints the benchmark tables as Markdown. Run it on an otherwise idle machine."""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.sizes import DEFAULTS, GROWTH, SIZES
+
+COLD = ("sampling", "lengths", "policy", "loader", "expressions")
+WARM_UP, COMPARED, ROUNDS, ROUND_SECONDS = 40, 10, 5, 0.3
+PEERS = {"rushlight": "steady", "PyTorch": "steady", "torch.compile": "compiled", "JAX": "by_hand"}
+
+
+@contextlib.contextmanager
+def worker(peer, kind, name, sizes=None):
+    """Start a worker with an empty disk cache, and yield a function that asks it for some steps."""
+    launcher = ["-m", "rushlight"] if peer == "rushlight" else []
+    command = [sys.executable, *launcher, "-m", "benchmarks.worker", kind, name, json.dumps(sizes or {})]
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"XDG_CACHE_HOME": folder}
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as process:
+
+            def ask(steps=None):
+                if steps is not None:
+                    print(steps, file=process.stdin, flush=True)
+                return json.loads(process.stdout.readline() or sys.exit(f"{name} failed under {peer}"))
+
+            yield ask
+
+
+def require_agreement(name, ours, theirs, tolerance=1e-3):
+    np.testing.assert_allclose(ours, theirs, tolerance, 2e-4, err_msg=f"{name}: the libraries' results differ")
+
+
+def measure(name, sizes, peers):
+    """Time steady steps under each peer in turn, for several rounds, and keep each one's median."""
+    with contextlib.ExitStack() as stack:
+        asks, warm = {}, {}
+        for peer in peers:
+            asks[peer] = stack.enter_context(worker(peer, PEERS[peer], name.split("-")[0], sizes))
+            warm[peer] = asks[peer](WARM_UP)
+        if "PyTorch" in peers:
+            require_agreement(name, warm["rushlight"]["results"][:COMPARED], warm["PyTorch"]["results"][:COMPARED])
+        counts = {peer: max(3, int(ROUND_SECONDS * 3 / asks[peer](3)["seconds"])) for peer in peers}
+        rounds = {peer: [] for peer in peers}
+        for _ in range(ROUNDS):
+            for peer in peers:
+                time.sleep(0.05)  # Lets the previous peer's threads stop spinning.
+                rounds[peer].append(asks[peer](counts[peer]))
+    return {
+        peer: {
+            "ms": 1000 * statistics.median(reply["seconds"] for reply in rounds[peer]) / counts[peer],
+            "warm_up": warm[peer]["seconds"],
+            "megabytes": rounds[peer][-1]["megabytes"],
+            "growth": rounds[peer][-1]["megabytes"] - rounds[peer][0]["megabytes"],
+            "compilations": warm[peer]["compilations"],
+            "later_compilations": rounds[peer][-1]["compilations"] - warm[peer]["compilations"],
+        }
+        for peer in peers
+    }
+
+
+def row(*cells):
+    print(f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |", flush=True)
+
+
+def header(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def steady(names, compiled):
+    header(
+        *("Workload", "PyTorch ms", "rushlight ms", "Speed-up", "`torch.compile` speed-up", "Of `jax.jit`'s speed"),
+        *("Warm-up s, PyTorch / rushlight", "Compilations, warm-up + later", "Peak MB added, PyTorch / rushlight"),
+    )
+    figures = {}
+    for name in names:
+        optional = {"JAX": name.startswith(("mlp", "gpt")), "torch.compile": compiled and "physics" not in name}
+        found = figures[name] = measure(name, SIZES[name], [peer for peer in PEERS if optional.get(peer, True)])
+        ours, theirs = found["rushlight"], found["PyTorch"]
+        row(
+            *(name, theirs["ms"], ours["ms"], theirs["ms"] / ours["ms"]),
+            theirs["ms"] / found["torch.compile"]["ms"] if "torch.compile" in found else "",
+            found["JAX"]["ms"] / ours["ms"] if "JAX" in found else "",
+            f"{theirs['warm_up']:.1f} / {ours['warm_up']:.1f}",
+            f"{ours['compilations']} + {ours['later_compilations']}",
+            f"{theirs['megabytes']:.0f} / {ours['megabytes']:.0f}",
+        )
+    for peer in ("PyTorch", "JAX"):
+        if ratios := [found[peer]["ms"] / found["rushlight"]["ms"] for found in figures.values() if peer in found]:
+            print(
+                f"\nSpeed against {peer}: geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
+            )
+    return figures
+
+
+def cold(names):
+    header("Cold workload", "PyTorch s", "rushlight s", "Extra s", "Compilations")
+    for name in names:
+        replies = []
+        for peer in ("PyTorch", "rushlight"):
+            with worker(peer, "cold", name) as ask:
+                replies.append(ask())
+        theirs, ours = replies
+        require_agreement(name, ours["results"], theirs["results"])
+        row(
+            name,
+            theirs["seconds"],
+            ours["seconds"],
+            f"{ours['seconds'] - theirs['seconds']:+.2f}",
+            ours["compilations"],
+        )
+
+
+def growth():
+    header("Ten times the", "Of", "Time, PyTorch / rushlight", "Peak memory added, PyTorch / rushlight")
+    peers = ["PyTorch", "rushlight"]
+    for name, keys in GROWTH.items():
+        base = measure(name, SIZES[name], peers)
+        for key in keys:
+            grown = measure(name, SIZES[name] | {key: 10 * (DEFAULTS | SIZES[name])[key]}, peers)
+            row(
+                key, name, *[" / ".join(f"x{grown[p][f] / base[p][f]:.1f}" for p in peers) for f in ("ms", "megabytes")]
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="steady, cold, growth, or parts of workloads' names")
+    parser.add_argument("--compile", action="store_true", help="time torch.compile too, which needs a C++ compiler")
+    parser.add_argument("--json", type=Path, help="write the steady figures here")
+    options = parser.parse_args()
+
+    def chosen(section, names):
+        return [name for name in names if not options.only or any(p == section or p in name for p in options.only)]
+
+    if names := chosen("steady", SIZES):
+        figures = steady(names, options.compile)
+        if options.json:
+            options.json.write_text(json.dumps(figures, indent=1) + "\n")
+    if names := chosen("cold", COLD):
+        cold(names)
+    if "growth" in options.only:
+        growth()
+
+
+main()

@@ -1,0 +1,81 @@
+"""One-off work and changing shapes, in plain PyTorch. Each returns numbers that both libraries must agree on."""
+
+import re
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from benchmarks.steady import descend
+from examples.char_gpt import GPT
+
+
+def sampling():
+    """120 tokens from a 4-layer GPT of width 128, whose context grows by one each time."""
+    return GPT(96, 128, 128, 4).eval().sample(torch.zeros(1, 1, dtype=torch.long), 120)[0].tolist()
+
+
+def lengths():
+    """150 training steps of a GRU, on sequences of some 55 different lengths."""
+    gru, head = nn.GRU(16, 64, batch_first=True), nn.Linear(64, 1)
+    optimizer, losses = torch.optim.Adam([*gru.parameters(), *head.parameters()]), []
+    for length in torch.randint(5, 65, (150,)).tolist():
+        x = torch.randn(16, length, 16)
+        losses.append(descend(optimizer, F.mse_loss(head(gru(x)[0]), x.mean(-1, keepdim=True))))
+    return losses
+
+
+def policy():
+    """10,000 steps of a tiny policy, each with from_numpy, a write into a 200,000-row buffer and item()."""
+    net = nn.Sequential(nn.Linear(8, 32), nn.Tanh(), nn.Linear(32, 4))
+    replay, rng, total = torch.zeros(200_000, 8), np.random.default_rng(0), 0
+    for step in range(10_000):
+        observation = torch.from_numpy(rng.normal(size=8).astype(np.float32))
+        replay[step] = observation
+        with torch.no_grad():
+            total += net(observation).argmax().item()
+    return [total, replay.abs().sum().item()]
+
+
+def loader():
+    """Three shuffled epochs of a DataLoader over a 20,000-row TensorDataset."""
+    x = torch.randn(20_000, 20)
+    model = nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 2))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+    batches = DataLoader(TensorDataset(x, (x.sum(1) > 0).long()), batch_size=64, shuffle=True)
+    return [sum(descend(optimizer, F.cross_entropy(model(x), y)) for x, y in batches) for _ in range(3)]
+
+
+EXPRESSIONS = [
+    lambda x: x + 1,
+    lambda x: (x * x).sum(0),
+    lambda x: x @ x.T,
+    lambda x: x.softmax(-1),
+    lambda x: x.mean(1) / x.std(1),
+    lambda x: x.max(1),
+    lambda x: x.sort(0).values,
+    lambda x: x[x > 0],
+    lambda x: torch.cat([x, x.exp()]),
+    lambda x: x.cumsum(1)[:, ::2],
+    lambda x: torch.where(x > 0, x, x.tanh()),
+    lambda x: x.topk(2).indices,
+    lambda x: F.gelu(x),
+    lambda x: F.layer_norm(x, x.shape[1:]),
+    lambda x: x.tril().flip(0),
+    lambda x: torch.einsum("ij,kj->i", x, x),
+    lambda x: x.norm(dim=0).clamp(max=2),
+    lambda x: x.gather(1, x.argsort(1)),
+    lambda x: torch.linalg.inv(x.T @ x + torch.eye(x.shape[1])),
+    lambda x: torch.autograd.grad(x.requires_grad_().sin().prod(0).sum(), x)[0],
+]
+
+
+def expressions():
+    """Printing a hundred assorted expressions on small tensors of new shapes."""
+    text = "\n".join(str(EXPRESSIONS[i % 20](torch.randn(2 + i // 9, 2 + i % 9))) for i in range(100))
+    return [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e[-+]\d+)?", text)]
+
+
+WORKLOADS = {fn.__name__: fn for fn in (sampling, lengths, policy, loader, expressions)}

@@ -1,0 +1,49 @@
+"""Runs one workload under one library, in a process of its own, answering one JSON line per request."""
+
+import importlib
+import itertools
+import json
+import resource
+import sys
+import time
+
+
+def answer(**fields):
+    print(json.dumps(fields), flush=True)
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def compilations():
+    return sys.modules["rushlight"].metrics()["compilations"] if "rushlight" in sys.modules else 0
+
+
+def serve(steps):
+    """For each count read, take that many steps."""
+    baseline = peak_megabytes()
+    for request in sys.stdin:
+        started = time.perf_counter()
+        results = list(itertools.islice(steps, int(request)))
+        seconds = time.perf_counter() - started
+        answer(seconds=seconds, results=results, compilations=compilations(), megabytes=peak_megabytes() - baseline)
+
+
+def main(kind, name, sizes="{}"):
+    workload = importlib.import_module(f"benchmarks.{'steady' if kind == 'compiled' else kind}").WORKLOADS[name]
+    if kind == "by_hand":
+        return serve(workload(**json.loads(sizes)))
+    torch = sys.modules["torch"]
+    torch.manual_seed(0)
+    if kind != "cold":
+        # PyTorch's first optimizer imports its compiler, which is no part of what training adds.
+        torch.optim.SGD([torch.zeros(1)])
+        return serve(workload(torch.compile if kind == "compiled" else lambda model: model, **json.loads(sizes)))
+    started = time.perf_counter()
+    results = workload()
+    answer(seconds=time.perf_counter() - started, results=results, compilations=compilations())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
