@@ -9,6 +9,7 @@ from rushlight import fft as fft
 from rushlight import linalg as linalg
 from rushlight import nn as nn
 from rushlight import optim as optim
+from rushlight import return_types as return_types
 from rushlight import signal as signal
 from rushlight import special as special
 from rushlight import utils as utils

@@ -8,7 +8,7 @@ from rushlight._base.state import TensorBase, is_whole, window_of
 from rushlight._device import CPU
 from rushlight._shapes import inverse_order
 from rushlight._trace.recording import apply, are_at_hand, on_host, raise_deferred_errors
-from rushlight._trace.values import Form, Host, Value, array_type
+from rushlight._trace.values import Form, Host, Value, array_type, to_numpy
 from rushlight._trace.windows import host_window, in_memory_order, window_op
 
 
@@ -39,7 +39,7 @@ def host_view(tensor: TensorBase) -> Host:
     if value is None:
         memory = storage.memory
     else:
-        array = np.asarray(value.data)
+        array = to_numpy(value.data)
         if tensor._window is None:
             return array
         memory = in_memory_order(array, storage.order)

@@ -15,7 +15,7 @@ from rushlight._device import CPU, device
 from rushlight._trace import counters, xla
 from rushlight._trace.interpreter import last_uses
 from rushlight._trace.signature import Signature
-from rushlight._trace.values import ArrayType, Form, Value, references
+from rushlight._trace.values import ArrayType, Form, Value, references, to_numpy
 
 Node = tuple[Any, ...] | None
 """A signature and the slots of its operands. Its results take this slot and those of the `None`s after it.
@@ -105,7 +105,7 @@ class Program:
         slots: list[Any] = [None] * (self.size + len(inputs))
         with counters.interpreting, np.errstate(all="ignore"):
             for index, kind in self.input_types.items():
-                slots[~index] = np.asarray(inputs[index].data, kind.dtype._numpy)
+                slots[~index] = to_numpy(inputs[index].data, kind)
             for index in surrendered:
                 inputs[index].data = None
             for run, operands, results, dead in plan:
@@ -211,13 +211,13 @@ class Executable:
     def _spare(self, data: Any) -> Any:
         """Return data that may be donated. XLA never writes into an ndarray."""
         if self._place is CPU:
-            return np.asarray(data)
+            return to_numpy(data)
         return jax.device_put(data, xla.placement(self._place), may_alias=False)
 
     def _resident(self, value: Value) -> Any:
         """Return data that the program can read. An ndarray read a second time is worth moving into XLA for good."""
         if value.type.device is not self._place or value.type.form is Form.NUMBER:
-            return np.asarray(value.data)
+            return to_numpy(value.data, value.type)
         if type(value.data) is np.ndarray:
             if value.reused:
                 value.data = xla.put(value.data, self._place)

@@ -24,13 +24,12 @@ from rushlight._trace.interrupts import uninterrupted
 from rushlight._trace.program import Executable, Node, compact, is_unheld, live_steps
 from rushlight._trace.reports import note_flush
 from rushlight._trace.signature import Route, Signature
-from rushlight._trace.values import Form, Host, Value
+from rushlight._trace.values import LOST, Form, Host, Value, to_numpy
 
 _MOST_OPS = 256
 _MOST_OPS_OF_A_STEP = 8192
 _MOST_HOST_BYTES = 2**27
 _MOST_UNCHECKED = 16
-_LOST = "this tensor was lost, because the program that was to compute it failed"
 
 
 class Phase(Enum):
@@ -144,7 +143,7 @@ def interpret_now(signature: Signature, operands: Sequence[Value]) -> list[Any]:
     """Return the results of an op on finished CPU values."""
     run = signature.interpreter((True,) * len(signature.results))
     with np.errstate(all="ignore"):
-        return run([np.asarray(value.data, value.type.dtype._numpy) for value in operands])
+        return run([to_numpy(value.data, value.type) for value in operands])
 
 
 def _begin_step(trace: Trace) -> Trace:
@@ -187,7 +186,7 @@ def raise_deferred_errors(keep: int = 0) -> None:
     unchecked = _thread.unchecked
     while len(unchecked) > keep:
         flags, checks = unchecked.popleft()
-        flags = np.asarray(flags)
+        flags = to_numpy(flags)
         if flags.any():
             unchecked.clear()
             check = checks[flags.argmax()]
@@ -227,10 +226,7 @@ def on_host(value: Value) -> Host:
         raise_deferred_errors()
     if value.type.form is Form.TRACER:
         raise RuntimeError("this tensor stands for a value inside a JAX transformation, so its numbers cannot be read")
-    try:
-        return np.asarray(data)
-    except jax.errors.JaxRuntimeError as error:
-        raise RuntimeError(f"{_LOST}: {error}") from None
+    return to_numpy(data)
 
 
 def _flush(trace: Trace, reason: str, anchor: Signature | None = None) -> None:
@@ -259,7 +255,7 @@ def _run_ancestors(trace: Trace, value: Value) -> None:
         checks = [c for c in trace.checks[:] if c.slot < len(nodes) and needed.issuperset(nodes[c.slot][1:])]  # type: ignore[index]
         inputs = list(trace.inputs)
         if any(_is_gone(inputs[~slot].data) for slot in needed if slot < 0):
-            raise RuntimeError(_LOST)
+            raise RuntimeError(LOST)
         outputs = [v for reference in trace.results[:] if (v := reference()) is not None and v.slot in needed]
         _run(trace, nodes, outputs, checks, "a value was read from outside its trace", owner=False)
 
@@ -276,7 +272,7 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
         if owner:
             program.consumed |= {i: slot for i, slot in program.successors.items() if is_unheld(inputs, i)}
         if compiles := cache.is_hot(program):
-            executable = program.executable = Executable(program)
+            executable = Executable(program)
     elif settings.tier is settings.Tier.INTERPRETED and trace.device is CPU:
         executable = None
     surrendered = [] if executable or not owner else [i for i in program.overwritten if is_unheld(inputs, i)]
@@ -287,6 +283,7 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
         elif compiles:
             # A program that fails, for want of memory say, does so the first time. Waiting keeps the trace for rescue.
             results = jax.block_until_ready(executable.launch(inputs, owner))
+            program.executable = executable
         else:
             with counters.hitting:
                 results = executable.launch(inputs, owner)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 Host = np.ndarray[Any, Any]
 
+LOST = "this tensor was lost, because the program that was to compute it failed"
+
 
 class Form(Enum):
     """What a value's data is."""
@@ -114,6 +116,19 @@ def number_value(number: Any) -> Value:
     if type(number) is int and not -(2**63) <= number < 2**63:
         raise OverflowError(f"{number} does not fit in a 64-bit integer")
     return Value(kind, number)
+
+
+def to_numpy(data: Any, kind: ArrayType | None = None) -> Host:
+    """Return a finished value's data as an ndarray that must not be written to. A number needs its `kind`."""
+    if type(data) is np.ndarray:
+        return data
+    if kind is not None and kind.form is Form.NUMBER:
+        return np.array(data, kind.dtype._numpy)
+    try:
+        # Waiting first turns a failed program into an exception. NumPy's buffer protocol would abort the process.
+        return np.asarray(data.block_until_ready())
+    except jax.errors.JaxRuntimeError as error:
+        raise RuntimeError(f"{LOST}: {error}") from None
 
 
 def references(holder: list[Any], index: int) -> int:
