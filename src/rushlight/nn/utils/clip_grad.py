@@ -1,0 +1,133 @@
+"""Clipping gradients. However many there are, measuring them is one recorded op and scaling them another."""
+
+from __future__ import annotations
+
+import functools
+import math
+import types
+import warnings
+from collections.abc import Iterable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rushlight import _dtypes
+from rushlight._base import cast, filled, record, record_many
+from rushlight._base.reading import read
+from rushlight._base.writing import store
+from rushlight._device import CPU
+from rushlight._tensor import Tensor
+from rushlight.autograd.grad_mode import no_grad
+
+Tensors = Tensor | Iterable[Tensor]
+
+
+def _wide(array: Array) -> Array:
+    return cast(array, _dtypes.computing_type(_dtypes.from_numpy_dtype(array.dtype)))
+
+
+def _norm(array: Array, order: float) -> Array:
+    size = lax.abs(array) if order != 2 or jnp.iscomplexobj(array) else array
+    if math.isinf(order):
+        return jnp.max(size) if order > 0 else jnp.min(size)
+    if order == 0:
+        return jnp.sum(size != 0, dtype=size.dtype)
+    return lax.sqrt(jnp.sum(size * size)) if order == 2 else jnp.sum(size**order) ** (1 / order)
+
+
+def _total_norm(*arrays: Array, order: float) -> Array:
+    kind = functools.reduce(_dtypes.promote_types, [_dtypes.from_numpy_dtype(array.dtype) for array in arrays])
+    total = _norm(jnp.stack([_norm(_wide(array), order) for array in arrays]), order)
+    return total if kind.is_complex else cast(total, kind)
+
+
+def _clip(*operands: Array) -> list[Array]:
+    *grads, norm, limit = operands
+    ratio = limit / (_wide(norm) + 1e-6)
+    scale = jnp.where(ratio > 1, 1, ratio)
+    return [
+        (wide * scale.astype(wide.dtype)).astype(grad.dtype)
+        for grad, wide in zip(grads, map(_wide, grads), strict=True)
+    ]
+
+
+def _listed(tensors: Tensors) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _gradients(parameters: Tensors) -> list[Tensor]:
+    return [parameter._grad for parameter in _listed(parameters) if parameter._grad is not None]
+
+
+def _by_device(tensors: list[Tensor]) -> list[list[Tensor]]:
+    places = dict.fromkeys([tensor._type.device for tensor in tensors])
+    return [tensors] if len(places) == 1 else [[t for t in tensors if t.device is place] for place in places]
+
+
+def _scale(grads: list[Tensor], max_norm: float, total_norm: Tensor) -> None:
+    for group in _by_device(grads):
+        norm = total_norm if total_norm.device is group[0].device else total_norm.to(group[0].device)
+        for grad, clipped in zip(group, record_many(_clip, *group, norm, float(max_norm)), strict=True):
+            store(grad, read(clipped))
+
+
+@no_grad()
+def get_total_norm(
+    tensors: Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
+) -> Tensor:
+    """Return the norm of all the tensors' elements together. Flushes only if `error_if_nonfinite` is set."""
+    order = float(norm_type)
+    norms = [record(_total_norm, *group, order=order) for group in _by_device(_listed(tensors))]
+    if not norms:
+        return filled((), 0, _dtypes.get_default_dtype(), CPU)
+    total = norms[0]
+    if len(norms) > 1:
+        total = record(_total_norm, *[norm.to(total.device) for norm in norms], order=order or 1.0)
+    if error_if_nonfinite and not math.isfinite(total.item()):
+        raise RuntimeError(f"The total norm of order {order} for gradients is non-finite, so it cannot be clipped")
+    return total
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """Scale the gradients by `max_norm / total_norm`, if that makes them smaller."""
+    _scale(_gradients(parameters), max_norm, total_norm)
+
+
+@no_grad()
+def clip_grad_norm_(
+    parameters: Tensors,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients so that their joint norm is at most `max_norm`, and return the norm that they had."""
+    listed = _listed(parameters)
+    if not listed and isinstance(parameters, types.GeneratorType):
+        warnings.warn("`parameters` is an empty generator, so no gradient was clipped", stacklevel=4)
+    grads = _gradients(listed)
+    total = get_total_norm(grads, norm_type, error_if_nonfinite)
+    _scale(grads, max_norm, total)
+    return total
+
+
+def clip_grad_norm(
+    parameters: Tensors,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The old name of `clip_grad_norm_`."""
+    warnings.warn("clip_grad_norm is deprecated; use clip_grad_norm_", FutureWarning, stacklevel=2)
+    return clip_grad_norm_(parameters, max_norm, norm_type, error_if_nonfinite, foreach)
+
+
+@no_grad()
+def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
+    """Clamp every element of the gradients to within `clip_value` of zero."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-float(clip_value), float(clip_value))

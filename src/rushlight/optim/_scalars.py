@@ -1,0 +1,54 @@
+"""The 0-d tensors in an optimizer's state. They stay finished on the host, so that reading one never flushes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from rushlight import _dtypes
+from rushlight._base.state import wrap
+from rushlight._device import CPU
+from rushlight._tensor import Tensor
+from rushlight._trace.values import ArrayType, Value, array_type
+
+
+@functools.lru_cache(maxsize=16)
+def _holding(number: float, kind: ArrayType) -> Value:
+    """Values are immutable, so all the parameters that have reached one step can share one."""
+    return Value(kind, np.array(number, kind.dtype._numpy))
+
+
+def scalar(number: float) -> Tensor:
+    """Return a finished CPU tensor: float32, unless the default dtype is float64."""
+    wide = _dtypes.get_default_dtype() is _dtypes.float64
+    return wrap(_holding(number, array_type((), _dtypes.float64 if wide else _dtypes.float32)))
+
+
+def _own_value(entry: Any) -> Value | None:
+    """Return the value of a finished CPU tensor that shows all of its storage."""
+    value = entry._storage.value if type(entry) is Tensor and entry._window is None else None
+    return value if value is not None and value.data is not None and value.type.device is CPU else None
+
+
+def get(state: dict[str, Any], name: str) -> float:
+    """Return a scalar of the state, which an old checkpoint or the user may have left as any number or tensor."""
+    value = _own_value(state[name])
+    return float(state[name] if value is None else value.data)
+
+
+def put(state: dict[str, Any], name: str, number: float) -> None:
+    """Set a scalar of the state, in place if it is already on the host."""
+    value = _own_value(state[name])
+    if value is None:
+        state[name] = scalar(number)
+    else:
+        state[name]._storage.value = _holding(number, value.type)
+
+
+def count_step(state: dict[str, Any]) -> float:
+    """Add one to `state["step"]`, and return it."""
+    count = get(state, "step") + 1
+    put(state, "step", count)
+    return count

@@ -1,0 +1,187 @@
+"""The loop that the first-order optimizers share. It records one op for each parameter.
+
+Whatever can change between steps, such as the learning rate, is an operand of that op and so never recompiles it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from jax import Array, lax
+
+from rushlight._base import COMMON, filled, overwrite, with_layout_of
+from rushlight._base.reading import read
+from rushlight._base.recording import Pure, elementwise, run
+from rushlight._base.writing import store
+from rushlight._graph.modes import modes
+from rushlight._tensor import Tensor
+from rushlight._trace.recording import apply
+from rushlight._trace.signature import Signature, intern, recent
+from rushlight._trace.values import ArrayType, number_value
+from rushlight.autograd.grad_mode import enable_grad
+from rushlight.optim import _scalars
+from rushlight.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
+
+Group = dict[str, Any]
+State = dict[str, Any]
+
+
+def full_like(parameter: Tensor, number: Any = 0, shape: tuple[int, ...] | None = None) -> Tensor:
+    """Return state for `parameter` in which every real and imaginary part is `number`."""
+    kind, number = parameter._type, float(number)
+    fill = complex(number, number) if kind.dtype.is_complex else number
+    return with_layout_of(filled(kind.shape if shape is None else shape, fill, kind.dtype, kind.device), parameter)
+
+
+def regularised(p: Array, grad: Array, decay: Array, maximize: bool, penalty: str | None) -> tuple[Array, Array]:
+    """Return the parameter and the gradient to descend, after weight decay of the kind `penalty`."""
+    grad = -grad if maximize else grad
+    if penalty == "decoupled":
+        return p * decay, grad
+    return p, grad + decay * p if penalty else grad
+
+
+def decay_of(group: Group) -> tuple[Any, dict[str, Any]]:
+    """Return the operand and the static arguments that `regularised` needs for a group."""
+    decay = group.get("weight_decay", 0)
+    penalty = None if decay == 0 else "decoupled" if group.get("decoupled_weight_decay") else "l2"
+    static = {"maximize": group["maximize"], "penalty": penalty}
+    return 1 - group["lr"] * decay if penalty == "decoupled" else decay, static
+
+
+def _complex_update(*arrays: Array, fn: Pure, tensors: int, **static: Any) -> list[Array]:
+    """Treat the real and the imaginary part as two real parameters."""
+    numbers = [lax.real(number) for number in arrays[tensors:]]
+    parts = [fn(*map(part, arrays[:tensors]), *numbers, **static) for part in (lax.real, lax.imag)]
+    return list(map(lax.complex, *parts))
+
+
+class Update:
+    """An elementwise rule with its numbers, ready for all the parameters of a group that are at the same step.
+
+    `fn(p, *buffers, grad, *numbers, **static)` returns the new `p` and `buffers`. That the two orders agree is what
+    lets each result take over the memory of the operand that it replaces.
+    """
+
+    def __init__(self, fn: Pure, buffers: Sequence[str], numbers: Sequence[Any], **static: Any) -> None:
+        self.fn, self.buffers, self.numbers, self.static = fn, buffers, numbers, static
+        self.values = [] if modes.grad else list(map(number_value, numbers))
+        self.key = (Update, fn, *static.items(), *[value.type for value in self.values])
+
+    def __call__(self, parameter: Tensor, state: State) -> None:
+        targets = [parameter, *[state[name] for name in self.buffers]]
+        tensors: list[Any] = [*targets, parameter._grad]
+        if modes.grad:
+            fn, static = self._rule(parameter._type, len(tensors))
+            results = run(elementwise, fn, COMMON, [*tensors, *self.numbers], static)
+            for target, result in zip(targets, results, strict=True):
+                overwrite(target, result)
+            return
+        values = list(map(read, tensors))
+        kinds = [value.type for value in values]
+        key = (self.key, *kinds)
+        signature = recent.get(key) or intern(key, self._signature, kinds)
+        for target, value in zip(targets, apply(signature, values + self.values), strict=True):
+            store(target, value)
+
+    def _rule(self, kind: ArrayType, tensors: int) -> tuple[Pure, dict[str, Any]]:
+        if kind.dtype.is_complex:
+            return _complex_update, {"fn": self.fn, "tensors": tensors, **self.static}
+        return self.fn, self.static
+
+    def _signature(self, kinds: list[ArrayType]) -> Signature:
+        for name, kind in zip([*self.buffers, "grad"], kinds[1:], strict=True):
+            if (kind.shape, kind.dtype) != (kinds[0].shape, kinds[0].dtype):
+                raise RuntimeError(f"step: a parameter is {kinds[0]}, but its {name} is {kind}")
+        fn, static = self._rule(kinds[0], len(kinds))
+        return elementwise(fn, COMMON, kinds + [value.type for value in self.values], static)
+
+
+def _plain(option: Any) -> Any:
+    """Return an option with its tensors as numbers, except those that this step is differentiated against."""
+    if isinstance(option, Tensor):
+        return option if modes.grad and option.requires_grad else option.item()
+    return tuple(map(_plain, option)) if type(option) is tuple else option
+
+
+def require_range(name: str, value: Any, below: float = math.inf) -> None:
+    """Refuse an option that is not one number, at least zero and less than `below`."""
+    if isinstance(value, Tensor) and value.numel() != 1:
+        raise ValueError(f"Invalid {name}: a tensor must have one element, got shape {list(value.shape)}")
+    if not (value >= 0 and (below == math.inf or value < below)):
+        bound = "" if below == math.inf else f" and less than {below}"
+        raise ValueError(f"Invalid {name}: {value}; it must be at least 0{bound}")
+
+
+_NON_NEGATIVE = {"lr": "learning rate", "eps": "epsilon value"} | {
+    name: f"{name} value"
+    for name in ("weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value", "rho", "alpha")
+}
+
+
+class FirstOrder(Optimizer):
+    """An optimizer that updates each parameter from its own gradient and state.
+
+    `foreach`, `fused` and `capturable` choose among PyTorch's kernels. XLA fuses every update, so they change nothing.
+    """
+
+    def __init__(self, params: ParamsT, **defaults: Any) -> None:
+        for name, noun in _NON_NEGATIVE.items():
+            if name in defaults and not isinstance(defaults[name], (tuple, list)):
+                require_range(noun, defaults[name])
+        for index, beta in enumerate(defaults.get("betas", ())):
+            require_range(f"beta parameter at index {index}", beta, below=1)
+        if defaults.get("fused") and (defaults["foreach"] or defaults["differentiable"]):
+            raise RuntimeError("`fused` cannot be combined with `foreach` or `differentiable`")
+        super().__init__(params, defaults)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # Older checkpoints lack the newer options.
+            group.update({name: default for name, default in self.defaults.items() if name not in group})
+
+    @_use_grad_for_differentiable
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient, then flush. Return the loss of `closure` if one is given."""
+        loss = None if closure is None else enable_grad()(closure)()
+        for group in self.param_groups:
+            self._step_group(
+                {
+                    name: _plain(option) if isinstance(option, (Tensor, tuple)) else option
+                    for name, option in group.items()
+                }
+            )
+        return loss
+
+    def _step_group(self, group: Group) -> None:
+        updates: dict[Hashable, Callable[[Tensor, State], None]] = {}
+        for parameter in group["params"]:
+            if parameter._grad is not None:
+                state = self._state_of(parameter, group)
+                stage = self._advance(parameter, state, group)
+                if stage not in updates:
+                    updates[stage] = self._update(group, stage)
+                updates[stage](parameter, state)
+
+    def _state_of(self, parameter: Tensor, group: Group) -> State:
+        state: State = self.state[parameter]
+        if not state:
+            state.update(self._initial_state(parameter, group))
+        return state
+
+    def _buffers(self, group: Group) -> Sequence[str]:
+        """Name the entries of the state that have the parameter's shape."""
+        raise NotImplementedError
+
+    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+        return {"step": _scalars.scalar(0), **{name: full_like(parameter) for name in self._buffers(group)}}
+
+    def _advance(self, parameter: Tensor, state: State, group: Group) -> Any:
+        """Move the state's scalars on by one step, and return all that `_update` needs to know of them."""
+        return _scalars.count_step(state)
+
+    def _update(self, group: Group, stage: Any, /) -> Callable[[Tensor, State], None]:
+        """Return what updates a parameter for which `_advance` gave `stage`."""
+        raise NotImplementedError

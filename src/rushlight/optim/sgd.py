@@ -1,0 +1,83 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jax import Array
+
+from rushlight._tensor import Tensor
+from rushlight.optim._update import FirstOrder, Group, State, Update, decay_of, full_like, regularised
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["SGD"]
+
+
+def _sgd(p: Array, grad: Array, lr: Array, decay: Array, **static: Any) -> tuple[Array, ...]:
+    p, grad = regularised(p, grad, decay, **static)
+    return (p - lr * grad,)
+
+
+def _sgd_momentum(
+    p: Array,
+    velocity: Array,
+    grad: Array,
+    lr: Array,
+    decay: Array,
+    momentum: Array,
+    gain: Array,
+    nesterov: bool,
+    **static: Any,
+) -> tuple[Array, ...]:
+    p, grad = regularised(p, grad, decay, **static)
+    velocity = momentum * velocity + gain * grad
+    return p - lr * (grad + momentum * velocity if nesterov else velocity), velocity
+
+
+class SGD(FirstOrder):
+    """Steps against the gradient, or with `momentum` against a decaying sum of gradients."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
+        super().__init__(
+            params,
+            lr=lr,
+            momentum=momentum,
+            dampening=dampening,
+            weight_decay=weight_decay,
+            nesterov=nesterov,
+            maximize=maximize,
+            foreach=foreach,
+            differentiable=differentiable,
+            fused=fused,
+        )
+
+    def _state_of(self, parameter: Tensor, group: Group) -> State:
+        return self.state[parameter] if group["momentum"] != 0 else {}
+
+    def _advance(self, parameter: Tensor, state: State, group: Group) -> bool:
+        starts = group["momentum"] != 0 and state.get("momentum_buffer") is None
+        if starts:
+            state["momentum_buffer"] = full_like(parameter)
+        return starts
+
+    def _update(self, group: Group, starts: bool) -> Update:
+        decay, static = decay_of(group)
+        if group["momentum"] == 0:
+            return Update(_sgd, (), (group["lr"], decay), **static)
+        numbers = group["lr"], decay, group["momentum"], 1.0 if starts else 1.0 - group["dampening"]
+        return Update(_sgd_momentum, ("momentum_buffer",), numbers, nesterov=group["nesterov"], **static)
