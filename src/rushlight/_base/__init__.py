@@ -15,6 +15,7 @@ from rushlight._base.promotion import TO_FLOAT as TO_FLOAT
 from rushlight._base.promotion import Promotion as Promotion
 from rushlight._base.promotion import common_dtype as common_dtype
 from rushlight._base.reading import peek as peek
+from rushlight._base.recording import any_size as any_size
 from rushlight._base.recording import autocast_lower as autocast_lower
 from rushlight._base.recording import autocast_widen as autocast_widen
 from rushlight._base.recording import check as check

@@ -7,7 +7,7 @@ the program, and compared with `==`. The function runs once per signature, so ch
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,18 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 Pure = Callable[..., Any]
+F = TypeVar("F", bound=Pure)
+
+_ANY_SIZE: set[Pure] = set()
+
+
+def any_size(fn: F) -> F:
+    """Promise that a pure function does the same at every size above one, so that one trace can serve many shapes.
+
+    It may compare sizes with each other and with 0 and 1, but must not branch on anything else about them.
+    """
+    _ANY_SIZE.add(fn)
+    return fn
 
 
 def run(
@@ -79,7 +91,8 @@ def _bound(fn: Pure, kinds: Sequence[ArrayType | None], static: dict[str, Any]) 
 
 
 def _general(fn: Pure, place: device | None, kinds: Sequence[ArrayType | None], static: dict[str, Any]) -> Signature:
-    return Signature(_name(fn), _bound(fn, kinds, static), [kind for kind in kinds if kind], place=place)
+    op = (fn, tuple([kind is None for kind in kinds]), *static.items()) if fn in _ANY_SIZE else None
+    return Signature(_name(fn), _bound(fn, kinds, static), [kind for kind in kinds if kind], place=place, op=op)
 
 
 def elementwise(fn: Pure, rule: Promotion, given: Sequence[ArrayType | None], static: dict[str, Any]) -> Signature:

@@ -63,7 +63,8 @@ class Derivative:
         """Trace forward and backward together, and see what the backward part reads."""
         signature, count = self.signature, len(self.signature.operands)
         both = _forward_and_backward(signature, self.needs, self._usual)
-        joint = self._joint = trace_op(signature.name, both, [*signature.operands, *filter(None, self._usual)])
+        op = signature.op and (signature.op, self.needs)
+        joint = self._joint = trace_op(signature.name, both, [*signature.operands, *filter(None, self._usual)], op)
         backward = joint.between(joint.inputs, joint.outputs[len(signature.results) :])
         read = backward.read()
         self.reads = tuple([i for i, variable in enumerate(joint.inputs[:count]) if variable in read])

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from rushlight._device import CPU, META, device
 from rushlight._dtypes import Category, dtype, from_numpy_dtype
 from rushlight._shapes import Shape
-from rushlight._trace import counters
 from rushlight._trace.cost import Cost, kernel_cost
+from rushlight._trace.families import kernel_of
 from rushlight._trace.interpreter import Interpreter, interpreter_for
-from rushlight._trace.kernel import Kernel, trace_kernel
+from rushlight._trace.kernel import Kernel
 from rushlight._trace.rules import OVERWRITING
 from rushlight._trace.values import ArrayType, Form, array_type
 
@@ -64,8 +64,10 @@ class Signature:
         results: Sequence[tuple[Shape, dtype]] | None = None,
         place: device | None = None,
         kernel: Kernel | None = None,
+        op: Hashable | None = None,
     ) -> None:
         self.name = name
+        self.op = op  # Shared by the signatures that differ only in their operands' sizes.
         self.fn = fn
         self.operands = tuple(operands)
         self.device = place or _common_device(name, operands)
@@ -83,7 +85,7 @@ class Signature:
     @cached_property
     def kernel(self) -> Kernel:
         """The primitives that the function applies."""
-        return trace_op(self.name, self.fn, self.operands)
+        return trace_op(self.name, self.fn, self.operands, self.op)
 
     @cached_property
     def cost(self) -> Cost:
@@ -108,11 +110,10 @@ class Signature:
         return f"{self.name}({', '.join(map(repr, self.operands))})"
 
 
-def trace_op(name: str, fn: ArrayFunction, operands: Sequence[ArrayType]) -> Kernel:
+def trace_op(name: str, fn: ArrayFunction, operands: Sequence[ArrayType], op: Hashable | None) -> Kernel:
     """Trace an op. What JAX refuses becomes a RuntimeError, as PyTorch's kernels raise for bad shapes and dtypes."""
     try:
-        with counters.tracing:
-            return trace_kernel(fn, [operand.abstract() for operand in operands])
+        return kernel_of(op, fn, operands)
     except (TypeError, ValueError) as error:
         raise RuntimeError(f"{name}: cannot take {', '.join(map(repr, operands))}: {error}") from None
 
