@@ -19,7 +19,12 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category, bool_, can_cast, dtype
-from rushlight._ops.pointwise.helpers import of_tensors, require_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    commuted,
+    of_tensors,
+    require_tensors,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -67,6 +72,7 @@ def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, ou
 
 def rsub(input: Tensor, other: Tensor | Number, alpha: Number = 1) -> Tensor:
     """Return `other - alpha * input`."""
+    require_tensors("rsub", input)
     return sub(other, input, alpha=alpha)
 
 
@@ -166,11 +172,11 @@ class ArithmeticMethods:
     lerp = lerp
     lerp_ = inplace(lerp)
     __add__ = binary_operator(add)
-    __radd__ = reflected_operator(add)
+    __radd__ = commuted(add)
     __iadd__ = binary_operator(add_)
     __sub__ = binary_operator(sub)
     __rsub__ = reflected_operator(sub)
     __isub__ = binary_operator(sub_)
     __mul__ = binary_operator(mul)
-    __rmul__ = reflected_operator(mul)
+    __rmul__ = commuted(mul)
     __imul__ = binary_operator(mul_)

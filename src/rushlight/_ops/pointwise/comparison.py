@@ -18,7 +18,12 @@ from rushlight._base import (
     record,
     require_kind,
 )
-from rushlight._ops.pointwise.helpers import REAL, of_tensors, require_tensors
+from rushlight._ops.pointwise.helpers import (
+    REAL,
+    of_tensors,
+    require_tensors,
+    tensor_first,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -30,7 +35,7 @@ def _eq(x: Array, y: Array) -> Array:
 
 def eq(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return where `input` equals `other`."""
-    return pointwise(_eq, input, other, promote=COMPARED, out=out)
+    return tensor_first(_eq, input, other, promote=COMPARED, out=out)
 
 
 def _ne(x: Array, y: Array) -> Array:
@@ -39,7 +44,7 @@ def _ne(x: Array, y: Array) -> Array:
 
 def ne(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return where `input` differs from `other`."""
-    return pointwise(_ne, input, other, promote=COMPARED, out=out)
+    return tensor_first(_ne, input, other, promote=COMPARED, out=out)
 
 
 def _lt(x: Array, y: Array) -> Array:
@@ -49,7 +54,7 @@ def _lt(x: Array, y: Array) -> Array:
 
 def lt(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return where `input` is less than `other`."""
-    return pointwise(_lt, input, other, promote=COMPARED, out=out)
+    return tensor_first(_lt, input, other, promote=COMPARED, out=out)
 
 
 def _le(x: Array, y: Array) -> Array:
@@ -59,7 +64,7 @@ def _le(x: Array, y: Array) -> Array:
 
 def le(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return where `input` is at most `other`."""
-    return pointwise(_le, input, other, promote=COMPARED, out=out)
+    return tensor_first(_le, input, other, promote=COMPARED, out=out)
 
 
 def _gt(x: Array, y: Array) -> Array:
@@ -69,7 +74,7 @@ def _gt(x: Array, y: Array) -> Array:
 
 def gt(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return where `input` is greater than `other`."""
-    return pointwise(_gt, input, other, promote=COMPARED, out=out)
+    return tensor_first(_gt, input, other, promote=COMPARED, out=out)
 
 
 def _ge(x: Array, y: Array) -> Array:
@@ -79,7 +84,7 @@ def _ge(x: Array, y: Array) -> Array:
 
 def ge(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return where `input` is at least `other`."""
-    return pointwise(_ge, input, other, promote=COMPARED, out=out)
+    return tensor_first(_ge, input, other, promote=COMPARED, out=out)
 
 
 def _all(mask: Array) -> Array:

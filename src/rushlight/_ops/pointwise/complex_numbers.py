@@ -21,7 +21,11 @@ from rushlight._base import (
 )
 from rushlight._base.viewing import Placement
 from rushlight._dtypes import float32, float64
-from rushlight._ops.pointwise.helpers import of_tensors, require_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    of_tensors,
+    require_tensors,
+    with_tangents,
+)
 from rushlight._trace.layout import Layout, strided
 
 if TYPE_CHECKING:
@@ -56,7 +60,7 @@ def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _from_parts(_polar, abs, angle, out)
 
 
-@with_tangents(lambda t, _, z: jnp.where(z == 0, 0, (t / z).imag) if z.dtype.kind == "c" else jnp.zeros_like(z))
+@with_tangents(lambda t, _, z: (t * jnp.where(z == 0, 0, 1 / z)).imag)
 def _angle(z: Array) -> Array:
     if z.dtype.kind == "c":
         return lax.atan2(z.imag, z.real)

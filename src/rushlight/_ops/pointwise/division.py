@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from rushlight._base import (
     COMMON,
+    COMPARED,
     TO_FLOAT,
     Number,
     TensorBase,
@@ -22,7 +23,12 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category
-from rushlight._ops.pointwise.helpers import of_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    of_tensors,
+    require_any_tensor,
+    require_tensors,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -34,7 +40,9 @@ def _has_zero(divisor: Any, xp: Any) -> Any:
 
 def _dividing(fn: Callable[..., Array], input: Any, other: Any, out: Tensor | None) -> Tensor:
     """Apply a division that keeps integers as integers, and so has no answer for an integer zero."""
-    result = pointwise(fn, input, other)
+    # Between two arrays, PyTorch rounds a half-precision quotient before it truncates it.
+    narrow = fn in (_trunc_divide, _fmod) and isinstance(other, TensorBase) and other.ndim > 0
+    result = pointwise(fn, input, other, promote=COMPARED if narrow else COMMON)
     if result._type.dtype._category is Category.INTEGER and result._type.numel:
         message = f"ZeroDivisionError: {fn.__name__.strip('_')} of integers by zero"
         if isinstance(other, TensorBase):
@@ -106,6 +114,7 @@ def _fmod(x: Array, y: Array) -> Array:
 
 def fmod(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the remainder that has the sign of `input`."""
+    require_tensors("fmod", input)
     return _dividing(_fmod, input, other, out)
 
 
@@ -118,6 +127,7 @@ def _remainder(x: Array, y: Array) -> Array:
 
 def remainder(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the remainder that has the sign of `other`, like Python's `%`."""
+    require_any_tensor("remainder", input, other)
     return _dividing(_remainder, input, other, out)
 
 
@@ -129,6 +139,11 @@ def _reciprocal(x: Array) -> Array:
 def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return one over each element."""
     return of_tensors(_reciprocal, input, out=out)
+
+
+def _times_reciprocal(self: Tensor, other: Tensor | Number) -> Tensor:
+    """Return `other / self`, rounded twice as it is by PyTorch's operator."""
+    return self.reciprocal() * other
 
 
 def _gcd(x: Array, y: Array) -> Array:
@@ -170,7 +185,7 @@ class DivisionMethods:
     lcm = lcm
     lcm_ = inplace(lcm)
     __truediv__ = __div__ = binary_operator(true_divide)
-    __rtruediv__ = __rdiv__ = reflected_operator(true_divide)
+    __rtruediv__ = __rdiv__ = binary_operator(_times_reciprocal)
     __itruediv__ = __idiv__ = binary_operator(true_divide_)
     __floordiv__ = binary_operator(floor_divide)
     __rfloordiv__ = reflected_operator(floor_divide)

@@ -13,10 +13,14 @@ from rushlight._base import (
     TO_FLOAT,
     Number,
     inplace,
-    pointwise,
     require_kind,
 )
-from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    REAL,
+    of_tensors,
+    tensor_either,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -47,7 +51,11 @@ def erfinv(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @with_tangents(lambda t, y, x: t * (2 * x * y - 2 / _ROOT_PI))
 def _erfcx(x: Array) -> Array:
-    return special.erfcx(x)
+    """Multiply directly until `erfc` nears underflow, and use Laplace's continued fraction beyond."""
+    fraction = x
+    for depth in range(18, 0, -1):
+        fraction = x + depth / 2 / fraction
+    return jnp.where(x < 5, lax.exp(x * x) * lax.erfc(x), 1 / (_ROOT_PI * fraction))
 
 
 def erfcx(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -104,7 +112,7 @@ def _xlog1py(x: Array, y: Array) -> Array:
 
 def xlog1py(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input * log1p(other)`, taken as zero wherever `input` is zero and `other` is not NaN."""
-    return pointwise(_xlog1py, input, other, promote=TO_FLOAT, out=out)
+    return tensor_either(_xlog1py, input, other, promote=TO_FLOAT, out=out)
 
 
 class ErrorFunctionMethods:

@@ -16,10 +16,14 @@ from rushlight._base import (
     TO_FLOAT,
     Number,
     inplace,
-    pointwise,
     require_kind,
 )
-from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    REAL,
+    of_tensors,
+    tensor_either,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -37,8 +41,8 @@ def _hurwitz(s: Array, q: Array) -> Array:
         return jnp.where(pending(q), head + lax.pow(q, -s), head), jnp.where(pending(q), q + 1, q)
 
     head, rest = lax.while_loop(lambda state: jnp.any(pending(state[1])), step, (jnp.zeros_like(q), q))
-    pole = (s > 1) & (q <= 0) & (q == lax.floor(q))
-    return jnp.where(pole, jnp.inf, head + lax.zeta(s, rest))
+    pole = (q <= 0) & (q == lax.floor(q))
+    return jnp.where(s < 1, jnp.nan, jnp.where(pole, jnp.inf, head + lax.zeta(s, rest)))
 
 
 @with_tangents(
@@ -52,7 +56,7 @@ def _zeta(s: Array, q: Array) -> Array:
 
 def zeta(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return Hurwitz's zeta function: the sum of `(k + other) ** -input` over k from zero."""
-    return pointwise(_zeta, input, other, promote=TO_FLOAT, out=out)
+    return tensor_either(_zeta, input, other, promote=TO_FLOAT, out=out)
 
 
 @with_tangents(lambda t, _, x: t * _nth_derivative(x, 2))
@@ -112,9 +116,16 @@ def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
     return of_tensors(_mvlgamma, input, takes="if", out=out, p=operator.index(p))
 
 
+def _with_limits(inner: Array, a: Array, x: Array, start: int) -> Array:
+    """Fill in a gamma distribution's probability where it is `start`, as at zero, or the opposite, as at infinity."""
+    none, whole = (x == 0) | (a == jnp.inf), (a == 0) | (x == jnp.inf)
+    undefined = ~((a >= 0) & (x >= 0)) | (none & whole)
+    return jnp.where(undefined, jnp.nan, jnp.where(none, start, jnp.where(whole, 1 - start, inner)))
+
+
 def _igamma(a: Array, x: Array) -> Array:
     require_kind("igamma", a, "f")
-    return special.gammainc(a, x)
+    return _with_limits(special.gammainc(a, x), a, x, 0)
 
 
 def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -124,7 +135,7 @@ def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
 
 def _igammac(a: Array, x: Array) -> Array:
     require_kind("igammac", a, "f")
-    return special.gammaincc(a, x)
+    return _with_limits(special.gammaincc(a, x), a, x, 1)
 
 
 def igammac(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:

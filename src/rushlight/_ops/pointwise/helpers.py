@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from rushlight._base import TO_FLOAT, Promotion, TensorBase, pointwise, require_kind
+from rushlight._base import COMMON, TO_FLOAT, Promotion, TensorBase, binary_operator, pointwise, require_kind
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -28,6 +28,34 @@ def require_tensors(name: str, *arguments: Any) -> None:
     for argument in arguments:
         if not isinstance(argument, TensorBase):
             raise TypeError(f"{name.strip('_')}(): argument must be Tensor, not {type(argument).__name__}")
+
+
+def require_any_tensor(name: str, first: Any, second: Any) -> None:
+    """Refuse a pair of Python numbers."""
+    if not isinstance(first, TensorBase):
+        require_tensors(name, second)
+
+
+def tensor_first(fn: Pure, input: Tensor, other: Any, promote: Promotion = COMMON, out: Tensor | None = None) -> Tensor:
+    """Like `pointwise`, for an op of which only the second operand may be a Python number."""
+    require_tensors(fn.__name__, input)
+    return pointwise(fn, input, other, promote=promote, out=out)
+
+
+def tensor_either(fn: Pure, input: Any, other: Any, promote: Promotion = COMMON, out: Tensor | None = None) -> Tensor:
+    """Like `pointwise`, for an op of which either operand, but not both, may be a Python number."""
+    require_any_tensor(fn.__name__, input, other)
+    return pointwise(fn, input, other, promote=promote, out=out)
+
+
+def commuted(op: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
+    """Return a commutative op as a method such as `__radd__`, which keeps the tensor as the first operand."""
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        require_tensors(op.__name__, self)
+        return op(self, other)
+
+    return binary_operator(method)
 
 
 def of_tensors(

@@ -19,7 +19,11 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category
-from rushlight._ops.pointwise.helpers import of_tensors
+from rushlight._ops.pointwise.helpers import (
+    commuted,
+    of_tensors,
+    tensor_either,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -75,7 +79,7 @@ def _bitwise_and(x: Array, y: Array) -> Array:
 
 def bitwise_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the bits that are set in both operands."""
-    return pointwise(_bitwise_and, input, other, out=out)
+    return tensor_either(_bitwise_and, input, other, out=out)
 
 
 def _bitwise_or(x: Array, y: Array) -> Array:
@@ -85,7 +89,7 @@ def _bitwise_or(x: Array, y: Array) -> Array:
 
 def bitwise_or(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the bits that are set in either operand."""
-    return pointwise(_bitwise_or, input, other, out=out)
+    return tensor_either(_bitwise_or, input, other, out=out)
 
 
 def _bitwise_xor(x: Array, y: Array) -> Array:
@@ -95,7 +99,7 @@ def _bitwise_xor(x: Array, y: Array) -> Array:
 
 def bitwise_xor(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the bits that are set in exactly one operand."""
-    return pointwise(_bitwise_xor, input, other, out=out)
+    return tensor_either(_bitwise_xor, input, other, out=out)
 
 
 def _left_shift(x: Array, y: Array) -> Array:
@@ -105,7 +109,7 @@ def _left_shift(x: Array, y: Array) -> Array:
 
 def bitwise_left_shift(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input` shifted left by `other` bits."""
-    return pointwise(_left_shift, input, other, out=out)
+    return tensor_either(_left_shift, input, other, out=out)
 
 
 def _right_shift(x: Array, y: Array) -> Array:
@@ -115,7 +119,7 @@ def _right_shift(x: Array, y: Array) -> Array:
 
 def bitwise_right_shift(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input` shifted right by `other` bits, keeping its sign."""
-    return pointwise(_right_shift, input, other, out=out)
+    return tensor_either(_right_shift, input, other, out=out)
 
 
 class LogicMethods:
@@ -142,13 +146,13 @@ class LogicMethods:
     bitwise_right_shift_ = inplace(bitwise_right_shift)
     __invert__ = _invert
     __and__ = binary_operator(bitwise_and)
-    __rand__ = reflected_operator(bitwise_and)
+    __rand__ = commuted(bitwise_and)
     __iand__ = binary_operator(bitwise_and_)
     __or__ = binary_operator(bitwise_or)
-    __ror__ = reflected_operator(bitwise_or)
+    __ror__ = commuted(bitwise_or)
     __ior__ = binary_operator(bitwise_or_)
     __xor__ = binary_operator(bitwise_xor)
-    __rxor__ = reflected_operator(bitwise_xor)
+    __rxor__ = commuted(bitwise_xor)
     __ixor__ = binary_operator(bitwise_xor_)
     __lshift__ = binary_operator(bitwise_left_shift)
     __rlshift__ = reflected_operator(bitwise_left_shift)

@@ -15,6 +15,7 @@ from rushlight._base import (
     pointwise,
     require_kind,
 )
+from rushlight._ops.pointwise.helpers import require_any_tensor
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -60,6 +61,7 @@ def _polynomial(x: Array, n: Array, family: _Family, shifted: bool) -> Array:
 
 
 def _evaluate(family: _Family, input: Any, n: Any, out: Tensor | None, shifted: bool = False) -> Tensor:
+    require_any_tensor("polynomial", input, n)
     operands = [operand.detach() if isinstance(operand, TensorBase) else operand for operand in (input, n)]
     return pointwise(_polynomial, *operands, promote=TO_FLOAT, out=out, family=family, shifted=shifted)
 

@@ -23,7 +23,11 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category, bool_, complex128, float64
-from rushlight._ops.pointwise.helpers import of_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    of_tensors,
+    tensor_either,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -35,7 +39,7 @@ _STRUCTURAL = frozenset({2, 3, 4, -1, -2, 0.5, -0.5})
 
 def _pow_0(x: Array, exponent: float) -> Array:
     if abs(exponent) == 0.5:
-        return lax.sqrt(x) if exponent > 0 else lax.rsqrt(x)
+        return lax.sqrt(x) if exponent > 0 else _rsqrt(x)
     return lax.integer_pow(x, int(exponent))
 
 
@@ -53,7 +57,7 @@ def _whole_power(x: Array, exponent: Array) -> Array:
 
 
 @with_tangents(
-    lambda t, _, x, e: jnp.where(e == 0, 0, t * (e * _pow_1(x, e - 1))),
+    lambda t, _, x, e: t * jnp.where(e == 0, 0, e * _pow_1(x, e - 1)),
     lambda t, y, x, e: t * jnp.where((x == 0) & (e.real >= 0) & (e.imag == 0), 0, y * lax.log(x)),
 )
 def _pow_1(x: Array, exponent: Array) -> Array:
@@ -105,9 +109,14 @@ def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return of_tensors(lax.sqrt, input, out=out)
 
 
+@with_tangents(lambda t, y, x: t * (-0.5 * y**3))
+def _rsqrt(x: Array) -> Array:
+    return lax.rsqrt(x)
+
+
 def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return one over the square root of each element."""
-    return of_tensors(lax.rsqrt, input, out=out)
+    return of_tensors(_rsqrt, input, out=out)
 
 
 def exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -202,7 +211,7 @@ def _xlogy(x: Array, y: Array) -> Array:
 
 def xlogy(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input * log(other)`, taken as zero wherever `input` is zero and `other` is not NaN."""
-    return pointwise(_xlogy, input, other, promote=TO_FLOAT, out=out)
+    return tensor_either(_xlogy, input, other, promote=TO_FLOAT, out=out)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -218,7 +227,7 @@ def _logit_tangent(t: Array, _: Array, x: Array, eps: Array | None) -> Array:
     slope = 1 / (x * (1 - x))
     if eps is None:
         return t * jnp.where((x < 0) | (x > 1), jnp.nan, slope)
-    return jnp.where((x < eps) | (x > 1 - eps), 0, t * slope)
+    return t * jnp.where((x < eps) | (x > 1 - eps), 0, slope)
 
 
 @with_tangents(_logit_tangent, None)

@@ -16,12 +16,17 @@ from rushlight._base import (
     Number,
     inplace,
     overwrite,
-    pointwise,
     require_kind,
     result_tuple,
 )
 from rushlight._dtypes import int32
-from rushlight._ops.pointwise.helpers import REAL, of_tensors, require_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    REAL,
+    of_tensors,
+    require_tensors,
+    tensor_first,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -78,7 +83,7 @@ def _copysign(x: Array, y: Array) -> Array:
 
 def copysign(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the magnitude of `input` with the sign of `other`."""
-    return pointwise(_copysign, input, other, promote=TO_FLOAT, out=out)
+    return tensor_first(_copysign, input, other, promote=TO_FLOAT, out=out)
 
 
 def _heaviside(x: Array, at_zero: Array) -> Array:

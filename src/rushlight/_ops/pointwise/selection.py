@@ -21,7 +21,12 @@ from rushlight._base import (
 )
 from rushlight._dtypes import dtype
 from rushlight._ops.core.copying import require_fits
-from rushlight._ops.pointwise.helpers import REAL, of_tensors, require_tensors, with_tangents
+from rushlight._ops.pointwise.helpers import (
+    REAL,
+    of_tensors,
+    require_tensors,
+    with_tangents,
+)
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -72,6 +77,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
         raise RuntimeError(f"masked_fill only supports a 0-dimensional value tensor, but got {value.ndim} dimensions")
     if not isinstance(value, TensorBase):
         require_fits(value, input._type.dtype)
+    elif value.dtype.is_complex and not input.dtype.is_complex:
+        require_fits(value.item(), input.dtype)
     return pointwise(_masked_fill, input, mask, value, promote=AS_GIVEN, to=input._type.dtype)
 
 
