@@ -54,7 +54,7 @@ def _check_weights(observations: int, fweights: Tensor | None, aweights: Tensor 
 def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
-    """Return the covariance matrix of the rows, with each column repeated `fweights` times and weighed by `aweights`."""
+    """Return the covariance matrix of the rows. A column counts `fweights` times, and is weighed by `aweights`."""
     if rank_of(input) > 2 or input.dtype is _dtypes.bool_:
         raise RuntimeError(f"cov(): expected numbers in two or fewer dimensions, got {input._type}")
     observations = input.shape[-1] if input.ndim else 1
