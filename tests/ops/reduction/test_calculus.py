@@ -17,12 +17,12 @@ CASES = {
             t.trapezoid(y, dx=2),
             t.trapz(y, x, dim=0),
             t.cumulative_trapezoid(y, y),
-            t.trapezoid(y[:, :0]),
+            t.trapezoid(y.detach()[:, :0]),
         ),
         floats(3, 4),
         floats(3),
     ),
-    "trapezoid-of-integers": Case(lambda t, y: t.trapezoid(y), ints(4)),
+    "trapezoid-of-integers": Case(lambda t, y, x: (t.trapezoid(y), t.trapezoid(y, x)), *[ints(4, dtype="uint8", low=0)] * 2),
 }
 
 

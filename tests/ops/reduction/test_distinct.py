@@ -10,7 +10,7 @@ CASES = {
         lambda t, x: (t.unique(x), x.unique(return_inverse=True, return_counts=True)), ints(3, 4, low=0, high=5)
     ),
     "slices": Case(
-        lambda t, x: (x.unique(dim=1, return_inverse=True), t.unique_consecutive(x, False, True, 1)),
+        lambda t, x: (x.unique(dim=1, return_inverse=True), t.unique_consecutive(x, return_counts=True, dim=1)),
         ints(2, 9, low=0, high=2),
     ),
     "nan-is-distinct": Case(

@@ -24,6 +24,7 @@ CASES = {
     "arg": Case(lambda t, x: (t.argmax(x), t.argmin(x, 1), x.argmax(keepdim=True), x.argmax(0, True)), TIES),
     "out": Case(lambda t, x, v, i: (t.max(x, 1, out=(v, i)), v, i), ints(2, 3), ints(0), ints(0)),
     "out-of-another-dtype": Case(lambda t, x, v: t.amax(x, 0, out=v), ints(2), floats(grad=False), raises=RuntimeError),
+    "number-first": Case(lambda t, x: t.max(2, x), floats(2), raises=TypeError),
     "max-of-nothing": Case(lambda t, x: x.max(), floats(0), raises=RuntimeError),
     "max-along-nothing": Case(lambda t, x: x.max(0), floats(0, 2), raises=IndexError),
     "argmax-of-bool": Case(lambda t, b: b.argmax(), bools(2), raises=RuntimeError),

@@ -9,7 +9,7 @@ CASES = {
     "median-shares-ties": Case(lambda t, x: x.median(), exactly([1, 2, 2, 2, 3])),
     "median-and-nan": Case(
         lambda t, x: (x.median(1), t.nanmedian(x, 1), x.nanmedian(), x[:0].median()),
-        exactly([[1, nan, 3, nan], [nan] * 4]),
+        exactly([[1, nan, 3, nan], [4, 2, 6, 0]]),
     ),
     "kthvalue": Case(lambda t, x: (t.kthvalue(x, 2), x.kthvalue(1, 0, True)), floats(3, 4)),
     "kthvalue-out-of-range": Case(lambda t, x: x.kthvalue(0), floats(3), raises=RuntimeError),

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import TensorBase, into
+from rushlight._base import TensorBase, autocast_widen, into
+from rushlight._graph.modes import modes
 from rushlight._shapes import Shape, wrap_dim, wrap_dims
 
 if TYPE_CHECKING:
@@ -33,12 +34,12 @@ def rank_of(input: Tensor) -> int:
 def axes_of(input: Tensor, dim: Dims) -> Shape:
     """Return the axes to reduce, in ascending order. `None` and an empty list mean all, and a 0-d tensor has none."""
     ndim = rank_of(input)
-    if type(dim) is int:
-        return (wrap_dim(dim, ndim),)[:ndim]
     if dim is None:
         return tuple(range(ndim))
     if ndim > _MOST_DIMS:
         raise RuntimeError(f"only tensors with up to {_MOST_DIMS} dims are supported")
+    if type(dim) is int:
+        return (wrap_dim(dim, ndim),)[:ndim]
     return tuple(sorted(wrap_dims(dim, ndim)) or range(ndim))[:ndim]
 
 
@@ -68,6 +69,11 @@ def strict_axis_of(input: Tensor, dim: int) -> int:
 def length_of(input: Tensor, axis: int) -> int:
     """Return the size of an axis from `axis_of`."""
     return input._type.shape[axis] if input._type.ndim else 1
+
+
+def autocast_on_accelerator(input: Tensor) -> Tensor:
+    """Return the operand of an op that autocast runs in float32 everywhere but on the CPU."""
+    return autocast_widen(input)[0] if modes.autocast and input.device.type != "cpu" else input
 
 
 def into_same_dtype(out: Tensor | None, result: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from jax import Array, lax
 from rushlight import _dtypes
 from rushlight._base import Number, TensorBase, cast, common_dtype, convert, into, numpy_keywords, record, widened
 from rushlight._ops.reduction.axes import Dims, axis_of, rank_of, strict_axis_of
+from rushlight._ops.reduction.sums import terms
 from rushlight._shapes import wrap_dims
 
 if TYPE_CHECKING:
@@ -104,28 +105,25 @@ def gradient(
     )
 
 
-def _areas(y: Array, spacing: Array, axis: int, even: bool) -> Array:
-    """Return the area of each trapezoid; `spacing` is their width if `even`, and else the coordinates."""
+def _doubled_areas(y: Array, spacing: Array, axis: int, even: bool) -> Array:
+    """Return twice the area of each trapezoid; `spacing` is their width if `even`, and else the coordinates."""
     if not y.shape[axis]:
         return y
-    spacing = spacing.astype(y.dtype)
     if not even:
         if spacing.ndim == 1 and len(spacing) != y.shape[axis]:
             raise RuntimeError(f"trapezoid: there must be one `x` value for each of the {y.shape[axis]} sample points")
         added = [i for i in range(y.ndim) if i != axis] if spacing.ndim == 1 else range(y.ndim - spacing.ndim)
         spacing = _differences(lax.expand_dims(spacing, tuple(added)), axis)
     earlier, later = _neighbours(y, axis)
-    return (earlier + later) * spacing / 2
+    return (earlier + later) * spacing.astype(y.dtype)
 
 
-@widened
-def _trapezoid(y: Array, spacing: Array, axis: int, even: bool) -> Array:
-    return _areas(y, spacing, axis, even).sum(axis)
+def _trapezoid(y: Array, spacing: Array, axis: int, even: bool, to: _dtypes.dtype) -> Array:
+    return cast(terms(_doubled_areas(y, spacing, axis, even), to).sum(axis) / 2, to)
 
 
-@widened
-def _cumulative_trapezoid(y: Array, spacing: Array, axis: int, even: bool) -> Array:
-    return lax.cumsum(_areas(y, spacing, axis, even), axis)
+def _cumulative_trapezoid(y: Array, spacing: Array, axis: int, even: bool, to: _dtypes.dtype) -> Array:
+    return cast(lax.cumsum(terms(_doubled_areas(y, spacing, axis, even), to), axis) / 2, to)
 
 
 def _integrate(rule: Any, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
@@ -135,7 +133,8 @@ def _integrate(rule: Any, y: Tensor, x: Tensor | None, dx: float | None, dim: in
     spacing = x if x is not None else 1 if dx is None else dx
     if _dtypes.bool_ in (y.dtype, common_dtype(spacing)) or isinstance(dx, complex):
         raise RuntimeError("trapezoid: bool is not supported for `y`, `x` or `dx`, and `dx` must be real")
-    return record(rule, convert(y, common_dtype(y, spacing, to_float=True)), spacing, axis=axis, even=x is None)
+    samples = convert(y, common_dtype(y, spacing, to_float=x is None))
+    return record(rule, samples, spacing, axis=axis, even=x is None, to=common_dtype(samples, to_float=True))
 
 
 def trapezoid(

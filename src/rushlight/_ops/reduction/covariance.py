@@ -61,7 +61,7 @@ def cov(
     _check_weights(observations, fweights, aweights)
     if fweights is None and observations <= correction:
         warnings.warn("cov(): degrees of freedom is <= 0; the correction leaves no observations", stacklevel=3)
-    floats = convert(input, common_dtype(input, to_float=True))
+    floats = convert(input, common_dtype(input, 1.0 if aweights is None else aweights, to_float=True))
     return record(_cov, floats, fweights, aweights, correction=operator.index(correction), exactness=precision())
 
 

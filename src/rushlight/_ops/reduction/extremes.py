@@ -94,8 +94,9 @@ def _min_1(x: Array, axes: Shape) -> Array:
     return shared_among_ties(x, _amin(lax.stop_gradient(x), axes, False))
 
 
-def _second_operand(name: str, dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
+def _second_operand(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
     """Return the tensor to compare with, if the call is of the elementwise form."""
+    rank_of(input)
     if other is None and isinstance(dim, TensorBase._concrete) and not keepdim:
         return dim
     if (dim is None and keepdim) or (dim is not None and other is not None):
@@ -106,7 +107,7 @@ def _second_operand(name: str, dim: Any, keepdim: bool, other: Tensor | None) ->
 @numpy_keywords
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
     """Return the largest element; with a `dim`, the largest along it and their indices; with a tensor, `maximum`."""
-    if (second := _second_operand("max", dim, keepdim, other)) is not None:
+    if (second := _second_operand("max", input, dim, keepdim, other)) is not None:
         return input.maximum(second, out=out)
     if dim is None:
         return into_same_dtype(out, record(_max_1, input, axes=nonempty_axes_of("max", input, None)))
@@ -116,7 +117,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 @numpy_keywords
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
     """Return the smallest element; with a `dim`, the smallest along it and their indices; with a tensor, `minimum`."""
-    if (second := _second_operand("min", dim, keepdim, other)) is not None:
+    if (second := _second_operand("min", input, dim, keepdim, other)) is not None:
         return input.minimum(second, out=out)
     if dim is None:
         return into_same_dtype(out, record(_min_1, input, axes=nonempty_axes_of("min", input, None)))

@@ -22,7 +22,6 @@ from rushlight._base import (
     record,
     require_kind,
     result_tuple,
-    widened,
 )
 from rushlight._ops.reduction.axes import into_same_dtype, named, rank_of
 from rushlight._ops.reduction.searching import insertion_points
@@ -79,7 +78,6 @@ def _checked_limits(name: str, values: Tensor, bins: int, limits: Sequence[float
     return low, high
 
 
-@widened
 def _histc(x: Array, low: Array | None, high: Array | None, bins: int) -> Array:
     require_kind("histc", x, "f")
     low, high = _span(x, low, high, 1)

@@ -12,6 +12,7 @@ from rushlight._base import convert, inplace, into, numpy_keywords, record, wide
 from rushlight._dtypes import Category, as_dtype, promote_types
 from rushlight._ops.reduction.axes import (
     Dims,
+    autocast_on_accelerator,
     axes_of,
     axis_of,
     count_along,
@@ -59,7 +60,7 @@ def in_norm_dtype(name: str, input: Tensor, dtype: Any) -> Tensor:
     if input._type.dtype._category < Category.FLOAT:
         raise RuntimeError(f"{name}: Expected a floating point or complex tensor as input. Got {input.dtype}")
     if dtype is None:
-        return input
+        return autocast_on_accelerator(input)
     to = as_dtype(dtype)
     if to._category is not input.dtype._category or promote_types(input.dtype, to) is not to:
         raise RuntimeError(f"{name}: dtype must be of the same kind as {input.dtype} and no narrower, but got {to}")

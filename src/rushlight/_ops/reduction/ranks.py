@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import TensorBase, check, numpy_keywords, record, record_many, require_kind, result_tuple
+from rushlight._base import TensorBase, autocast_widen, check, numpy_keywords, record, record_many, require_kind, result_tuple
 from rushlight._ops.reduction.axes import (
     along_one_axis,
     axes_of,
@@ -164,6 +164,7 @@ def _check_quantile(name: str, input: Tensor, q: Tensor | float, interpolation: 
 
 def _quantiles(name: str, input: Tensor, q: Tensor | float, dim: int | None, keepdim: bool, method: str) -> Tensor:
     axes = axes_of(input, None if dim is None else axis_of(input, dim))
+    input, q = autocast_widen(input, q)
     _check_quantile(name, input, q, method)
     return record(_quantile, input, q, axes=axes, keepdim=keepdim, interpolation=method, skip_nan=name != "quantile")
 

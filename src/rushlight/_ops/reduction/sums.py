@@ -9,10 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import TensorBase, cast, convert, into, numpy_keywords, record, require_kind, widened
-from rushlight._base.promotion import common_dtype
+from rushlight._base import TensorBase, autocast_widen, cast, common_dtype, convert, into, numpy_keywords, record, require_kind, widened
 from rushlight._dtypes import Category, as_dtype, computing_type
-from rushlight._ops.reduction.axes import Dims, axes_of, axis_of, count_along, into_same_dtype, kept
+from rushlight._ops.reduction.axes import Dims, autocast_on_accelerator, axes_of, axis_of, count_along, into_same_dtype, kept
 from rushlight._shapes import Shape, as_ints
 
 if TYPE_CHECKING:
@@ -25,7 +24,8 @@ def total_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
         return as_dtype(dtype)
     if isinstance(out, TensorBase):
         return out.dtype
-    return input._type.dtype if input._type.dtype._category >= Category.FLOAT else _dtypes.int64
+    own = autocast_on_accelerator(input)._type.dtype
+    return own if own._category >= Category.FLOAT else _dtypes.int64
 
 
 def terms(x: Array, to: _dtypes.dtype) -> Array:
@@ -60,7 +60,7 @@ def _sum_to_size(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     if extra < 0 or builtins.any(new not in (1, old) for new, old in zip(shape, self.shape[extra:], strict=True)):
         raise RuntimeError(f"sum_to_size: size {list(shape)} is not expandable to size {list(self.shape)}")
     axes = [axis for axis, old in enumerate(self.shape) if axis < extra or shape[axis - extra] != old]
-    return sum(self, axes, True).view(shape) if axes else self
+    return sum(self, axes, True).view(shape) if axes else convert(self, total_dtype(self, None, None))
 
 
 def _nansum(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
@@ -77,16 +77,17 @@ def nansum(
     return into_same_dtype(out, record(_nansum, input, axes=axes, keepdim=keepdim, to=to))
 
 
-def _require_inexact(name: str, to: _dtypes.dtype) -> None:
+def _mean_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
+    to = input._type.dtype if dtype is None else as_dtype(dtype)
     if to._category < Category.FLOAT:
         raise RuntimeError(
-            f"{name}(): could not infer output dtype. Input dtype must be either a floating point or complex dtype. "
+            "mean(): could not infer output dtype. Input dtype must be either a floating point or complex dtype. "
             f"Got: {to}; convert it with .float()"
         )
+    return out.dtype if dtype is None and isinstance(out, TensorBase) and out.dtype._category is to._category else to
 
 
 def _mean_1(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
-    _require_inexact("mean", to)
     return kept(cast(lax.reduce_sum(cast(x, computing_type(to)), axes) / count_along(x, axes), to), axes, keepdim)
 
 
@@ -99,23 +100,13 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
     """Return the average over `dim`, or of all elements."""
-    axes, to = (
-        axes_of(input, dim),
-        input._type.dtype if dtype is None and out is None else _mean_dtype(input, dtype, out),
-    )
+    axes, to = axes_of(input, dim), _mean_dtype(input, dtype, out)
     if dim is None and not keepdim:
         return into_same_dtype(out, record(_mean, input, to=to))
     return into_same_dtype(out, record(_mean_1, input, axes=axes, keepdim=keepdim, to=to))
 
 
-def _mean_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
-    if dtype is None:
-        _require_inexact("mean", input.dtype)
-    return total_dtype(input, dtype, out)
-
-
 def _nanmean(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
-    _require_inexact("nanmean", to)
     return cast(
         _nansum(cast(x, to), axes, keepdim, computing_type(to)) / _sum_1(x == x, axes, keepdim, computing_type(to)), to
     )
@@ -128,7 +119,7 @@ def nanmean(
     """Return the average over `dim` of the elements that are not NaN."""
     axes = axes_of(input, dim)
     require_kind("nanmean", input, "f")
-    return into_same_dtype(out, record(_nanmean, input, axes=axes, keepdim=keepdim, to=total_dtype(input, dtype, out)))
+    return into_same_dtype(out, record(_nanmean, input, axes=axes, keepdim=keepdim, to=_mean_dtype(input, dtype, out)))
 
 
 def _prod(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
@@ -142,7 +133,8 @@ def prod(
 ) -> Tensor:
     """Return the product over `dim`, or of all elements."""
     axes = axes_of(input, None if dim is None else axis_of(input, dim))
-    return into_same_dtype(out, record(_prod, input, axes=axes, keepdim=keepdim, to=total_dtype(input, dtype, out)))
+    to = total_dtype(autocast_widen(input)[0], dtype, out)
+    return into_same_dtype(out, record(_prod, input, axes=axes, keepdim=keepdim, to=to))
 
 
 @widened
@@ -156,7 +148,7 @@ def _logsumexp(x: Array, axes: Shape, keepdim: bool) -> Array:
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the logarithm of the sum of the exponentials over `dim`, without overflow."""
     axes = axes_of(input, dim)
-    floats = convert(input, common_dtype(input, to_float=True))
+    floats = autocast_on_accelerator(convert(input, common_dtype(input, to_float=True)))
     return into(out, record(_logsumexp, floats, axes=axes, keepdim=keepdim))
 
 
