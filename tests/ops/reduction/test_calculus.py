@@ -22,7 +22,9 @@ CASES = {
         floats(3, 4),
         floats(3),
     ),
-    "trapezoid-of-integers": Case(lambda t, y, x: (t.trapezoid(y), t.trapezoid(y, x)), *[ints(4, dtype="uint8", low=0)] * 2),
+    "trapezoid-of-integers": Case(
+        lambda t, y, x: (t.trapezoid(y), t.trapezoid(y, x)), *[ints(4, dtype="uint8", low=0)] * 2
+    ),
 }
 
 

@@ -15,7 +15,9 @@ CASES = {
     "narrower-dtype": Case(lambda t, x: x.norm(dtype=t.float16), floats(3), raises=RuntimeError),
     "largest-of-nothing": Case(lambda t, x: x.norm(inf), floats(0), raises=RuntimeError),
     "dist": Case(lambda t, x, y: (t.dist(x, y), x.dist(y, 1), x.dist(x)), floats(2, 3), floats(3)),
-    "renorm": Case(lambda t, x: (t.renorm(x, 2, 0, 1.5), x.clone().renorm_(1, -1, 2.0)), exactly([[0, 0], [1, 0.5], [3, -4]])),
+    "renorm": Case(
+        lambda t, x: (t.renorm(x, 2, 0, 1.5), x.clone().renorm_(1, -1, 2.0)), exactly([[0, 0], [1, 0.5], [3, -4]])
+    ),
     "renorm-of-a-vector": Case(lambda t, x: x.renorm(2, 0, 1), floats(3), raises=RuntimeError),
 }
 

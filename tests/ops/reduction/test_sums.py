@@ -37,7 +37,7 @@ CASES = {
     "logsumexp": Case(
         lambda t, x: t.logsumexp(x, 1, True),
         exactly([[1000, 1001], [-inf, 2], [-3, 1]]),
-        looser=(10, "PyTorch's gradient subtracts numbers near 1000"),
+        order=2,
     ),
     "logsumexp-of-infinities": Case(
         lambda t, x, n: (x.logsumexp(1), n.logsumexp(0)), exactly([[-inf, -inf], [inf, 0]], grad=False), ints(3)

@@ -14,7 +14,10 @@ CASES = {
         for name in ("bartlett", "blackman", "hamming", "hann", "kaiser")
     },
     "parameters": Case(
-        lambda t: (t.hamming_window(5, True, 0.6, 0.3, dtype=t.float64), t.kaiser_window(5, True, 3, requires_grad=True))
+        lambda t: (
+            t.hamming_window(5, True, 0.6, 0.3, dtype=t.float64),
+            t.kaiser_window(5, True, 3, requires_grad=True),
+        )
     ),
     "negative-length": Case(lambda t: t.hann_window(-1), raises=RuntimeError),
 }

@@ -11,7 +11,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import TensorBase, autocast_widen, check, numpy_keywords, record, record_many, require_kind, result_tuple
+from rushlight._base import (
+    TensorBase,
+    autocast_widen,
+    check,
+    numpy_keywords,
+    record,
+    record_many,
+    require_kind,
+    result_tuple,
+)
 from rushlight._ops.reduction.axes import (
     along_one_axis,
     axes_of,

@@ -3,15 +3,36 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import TensorBase, autocast_widen, cast, common_dtype, convert, into, numpy_keywords, record, require_kind, widened
+from rushlight._base import (
+    TensorBase,
+    autocast_widen,
+    cast,
+    common_dtype,
+    convert,
+    into,
+    numpy_keywords,
+    record,
+    require_kind,
+    widened,
+)
 from rushlight._dtypes import Category, as_dtype, computing_type
-from rushlight._ops.reduction.axes import Dims, autocast_on_accelerator, axes_of, axis_of, count_along, into_same_dtype, kept
+from rushlight._ops.reduction.axes import (
+    Dims,
+    autocast_on_accelerator,
+    axes_of,
+    axis_of,
+    count_along,
+    into_same_dtype,
+    kept,
+)
 from rushlight._shapes import Shape, as_ints
 
 if TYPE_CHECKING:
@@ -137,11 +158,23 @@ def prod(
     return into_same_dtype(out, record(_prod, input, axes=axes, keepdim=keepdim, to=to))
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _log_total(x: Array, axes: Shape) -> Array:
+    peak = lax.reduce_max(x.real, axes)
+    shift = jnp.where(jnp.isinf(peak), 0, peak)
+    return lax.log(lax.reduce_sum(lax.exp(x - kept(shift, axes)), axes)) + shift
+
+
+@_log_total.defjvp
+def _log_total_jvp(axes: Shape, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # The weights come from the rounded result, as PyTorch's do, which shows once the inputs are large.
+    total = _log_total(primals[0], axes)
+    return total, lax.reduce_sum(lax.exp(primals[0] - kept(total, axes)) * tangents[0], axes)
+
+
 @widened
 def _logsumexp(x: Array, axes: Shape, keepdim: bool) -> Array:
-    peak = lax.reduce_max(lax.stop_gradient(x.real), axes)
-    shift = jnp.where(jnp.isinf(peak), 0, peak)
-    return kept(lax.log(lax.reduce_sum(lax.exp(x - kept(shift, axes)), axes)) + shift, axes, keepdim)
+    return kept(_log_total(x, axes), axes, keepdim)
 
 
 @numpy_keywords
