@@ -1,0 +1,244 @@
+"""Losses for choosing among classes: likelihoods and margins."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rushlight._base import autocast_widen, check, common_dtype, convert, record, require_kind, widened
+from rushlight._ops.neural.common import as_type, constant, keep_where, require_same_dtype, sum_kept, widen
+from rushlight._ops.neural.reducing import chosen_reduction, reduced
+from rushlight._ops.neural.softmax import log_probabilities, peak, probabilities
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _at_class(x: Array, classes: Array, axis: int) -> Array:
+    """Return the element of `x` that each class picks along `axis`."""
+    if x.size == 0:
+        return lax.reduce_sum(x, (axis,))
+    others = tuple([other for other in range(x.ndim) if other != axis])
+    numbers = lax.GatherDimensionNumbers((), (axis,), (axis,), others, tuple(range(classes.ndim)))
+    return lax.gather(x, lax.expand_dims(classes, (classes.ndim,)), numbers, (1,) * x.ndim, mode="clip")
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _surprisal(logits: Array, classes: Array, axis: int) -> Array:
+    """Return minus the log-probability of each class, without forming all the others."""
+    top = peak(logits, axis)
+    log_total = lax.log(sum_kept(lax.exp(lax.sub(logits, top)), (axis,)))
+    return lax.sub(
+        lax.squeeze(log_total, (axis,)), lax.sub(_at_class(logits, classes, axis), lax.squeeze(top, (axis,)))
+    )
+
+
+@_surprisal.defjvp
+def _surprisal_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    logits, classes = primals
+    is_chosen = lax.eq(lax.broadcasted_iota(classes.dtype, logits.shape, axis), lax.expand_dims(classes, (axis,)))
+    slope = lax.sub(probabilities(logits, axis, False), as_type(is_chosen, logits))
+    return _surprisal(logits, classes, axis), lax.reduce_sum(lax.mul(slope, tangents[0]), (axis,))
+
+
+def _class_axis(name: str, x: Array, weight: Array | None) -> int:
+    require_kind(name, x, "f")
+    require_same_dtype(name, x, weight)
+    if x.ndim == 0:
+        raise RuntimeError(f"{name}: the input needs a dimension of classes")
+    axis = min(1, x.ndim - 1)
+    if weight is not None and weight.shape != (x.shape[axis],):
+        raise RuntimeError(f"{name}: needs one weight for each of {x.shape[axis]} classes, got shape {weight.shape}")
+    return axis
+
+
+def _along(weight: Array, x: Array, axis: int) -> Array:
+    return widen(weight).reshape(-1, *[1] * (x.ndim - axis - 1))
+
+
+def _nll_loss(
+    x: Array,
+    target: Array,
+    weight: Array | None,
+    smoothing: Array | None,
+    *,
+    logits: bool,
+    ignored: int,
+    reduction: str,
+) -> Array:
+    name = "cross_entropy" if logits else "nll_loss"
+    axis = _class_axis(name, x, weight)
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    if target.dtype not in (np.int64, np.uint8):
+        raise RuntimeError(f"{name}: expected a target of dtype Long, got {target.dtype}; convert it with .long()")
+    if target.shape != shape and (shape or target.shape != (1,)):
+        raise RuntimeError(f"{name}: Expected target size {list(shape)}, got {list(target.shape)}")
+    classes, wide = lax.reshape(lax.convert_element_type(target, np.int64), shape), widen(x)
+    counts = lax.ne(classes, constant(ignored, classes))
+    losses = _surprisal(wide, classes, axis) if logits else lax.neg(_at_class(wide, classes, axis))
+    mass = as_type(counts, wide)
+    if weight is not None:
+        mass = keep_where(counts, jnp.take(widen(weight), classes, mode="clip"))
+        losses = lax.mul(losses, mass)
+    if smoothing is not None:
+        everywhere = -log_probabilities(wide, axis) * (1 if weight is None else _along(weight, x, axis))
+        losses = (1 - smoothing) * losses + smoothing * everywhere.mean(axis)
+    return as_type(reduced(keep_where(counts, losses), reduction, mass), x)
+
+
+def _is_no_class(target: Any, *, count: int, ignored: int, xp: Any) -> Any:
+    classes = target.astype(np.int64) if target.dtype == np.uint8 else target
+    return (((classes < 0) | (classes >= count)) & (classes != ignored)).any()
+
+
+def _indexed_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None, smoothing: float, logits: bool, ignored: int, reduction: str
+) -> Tensor:
+    shape, target_shape = input._type.shape, target._type.shape
+    if shape[:1] != target_shape[:1] and len(shape) > 1:
+        found = target_shape[0] if target_shape else 0
+        raise ValueError(f"Expected input batch_size ({shape[0]}) to match target batch_size ({found}).")
+    loss = record(
+        _nll_loss, input, target, weight, smoothing or None, logits=logits, ignored=ignored, reduction=reduction
+    )
+    count = shape[min(1, len(shape) - 1)]
+    message = f"Target is out of bounds: each must be a class from 0 to {count - 1}, or ignore_index"
+    check(_is_no_class, target, count=count, ignored=ignored, error=IndexError, message=message)
+    return loss
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return minus the log-probability that `input` holds for each target class."""
+    input, weight = autocast_widen(input, weight)
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    return _indexed_loss(input, target, weight, 0.0, False, ignore_index, reduction)
+
+
+@widened
+def _cross_entropy(x: Array, target: Array, weight: Array | None, smoothing: Array, *, reduction: str) -> Array:
+    axis = _class_axis("cross_entropy", x, weight)
+    shares = target * (1 - smoothing) + smoothing / max(x.shape[axis], 1)
+    terms = log_probabilities(x, axis) * (shares if weight is None else shares * _along(weight, x, axis))
+    return reduced(-terms.sum(axis), reduction)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Return the cross-entropy of the softmax of `input` against classes, or against probabilities of its shape."""
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    input, target, weight = autocast_widen(input, target, weight)
+    if not 0 <= label_smoothing <= 1:
+        raise RuntimeError(f"cross_entropy: label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")
+    if input._type.shape != target._type.shape:
+        return _indexed_loss(input, target, weight, label_smoothing, True, ignore_index, reduction)
+    if not target.dtype.is_floating_point:
+        raise RuntimeError(f"cross_entropy: a target of the input's shape holds probabilities, but is {target.dtype}")
+    if ignore_index >= 0:
+        raise RuntimeError("cross_entropy: ignore_index is not supported for a target of probabilities")
+    kind = common_dtype(input, target, *[] if weight is None else [weight])
+    operands = [None if tensor is None else convert(tensor, kind) for tensor in (input, target, weight)]
+    return record(_cross_entropy, *operands, float(label_smoothing), reduction=reduction)
+
+
+def _as_score_matrix(name: str, x: Array, target: Array) -> Array:
+    require_kind(name, x, "f")
+    if x.ndim > 2 or x.shape[-1:] == (0,):
+        raise RuntimeError(f"{name}: Expected a non-empty vector of scores or a batch of them, got {list(x.shape)}")
+    if target.dtype != np.int64:
+        raise RuntimeError(f"{name}: expected a target of dtype Long, got {target.dtype}; convert it with .long()")
+    return jnp.atleast_2d(x)
+
+
+@widened
+def _multi_margin_loss(
+    x: Array, target: Array, weight: Array | None, margin: Array, *, p: int, reduction: str
+) -> Array:
+    scores = _as_score_matrix("multi_margin_loss", x, target)
+    _class_axis("multi_margin_loss", scores, weight)
+    if target.ndim > 1 or target.size != len(scores):
+        raise RuntimeError(f"multi_margin_loss: needs {len(scores)} targets in a vector, got {list(target.shape)}")
+    classes = target.reshape(-1)
+    shortfall = margin - _at_class(scores, classes, 1)[:, None] + scores
+    violates = (shortfall > 0) & (jnp.arange(scores.shape[1]) != classes[:, None])
+    losses = keep_where(violates, shortfall**p).mean(1) * (1 if weight is None else weight[classes])
+    return reduced(losses.reshape(target.shape), reduction)
+
+
+def require_margin_options(p: int, weight: Tensor | None) -> None:
+    """Refuse a power or a weight that `multi_margin_loss` cannot use."""
+    if p not in (1, 2):
+        raise ValueError(f"multi_margin_loss: only p == 1 and p == 2 supported, got {p}")
+    if weight is not None and weight.ndim != 1:
+        raise ValueError(f"multi_margin_loss: weight must be one-dimensional, got shape {tuple(weight.shape)}")
+
+
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return the mean, over classes, of how far the target's score is from leading each by `margin`, to the `p`."""
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    require_margin_options(p, weight)
+    loss = record(_multi_margin_loss, *autocast_widen(input, target, weight), margin, p=int(p), reduction=reduction)
+    count = input.shape[-1] if input.ndim else 1
+    message = f"multi_margin_loss: target out of range; each must be a class from 0 to {count - 1}"
+    check(_is_no_class, target, count=count, ignored=0, error=RuntimeError, message=message)
+    return loss
+
+
+@widened
+def _multilabel_margin_loss(x: Array, target: Array, *, reduction: str) -> Array:
+    scores = _as_score_matrix("multilabel_margin_loss", x, target)
+    if target.shape != x.shape and not (max(x.ndim, target.ndim) < 2 and x.size == target.size):
+        raise RuntimeError(
+            f"multilabel_margin_loss: the target must have shape {list(x.shape)}, got {list(target.shape)}"
+        )
+    labels = target.reshape(scores.shape)
+    listed = (jnp.cumsum(labels < 0, 1) == 0)[:, :, None]
+    is_label = (listed & (labels[:, :, None] == jnp.arange(scores.shape[1]))).any(1, keepdims=True)
+    shortfall = 1 - jnp.take_along_axis(scores, labels, 1, mode="clip")[:, :, None] + scores[:, None]
+    losses = keep_where(listed & ~is_label & (shortfall > 0), shortfall).sum(1).mean(1)
+    return reduced(losses.reshape(x.shape[:-1]), reduction)
+
+
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Return the hinge loss of each class that `target` lists, up to its first -1, against each that it does not."""
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    loss = record(_multilabel_margin_loss, *autocast_widen(input, target), reduction=reduction)
+    count = input.shape[-1] if input.ndim else 1
+    message = f"multilabel_margin_loss: target out of range; each must be a class from 0 to {count - 1}, or -1"
+    check(_is_no_class, target, count=count, ignored=-1, error=RuntimeError, message=message)
+    return loss

@@ -1,0 +1,29 @@
+"""Distances between pairs of vectors, as layers."""
+
+from __future__ import annotations
+
+from rushlight._tensor import Tensor
+from rushlight.nn import functional as F
+from rushlight.nn.modules.module import Module
+
+
+class PairwiseDistance(Module):
+    """Computes the `p`-norm of `x1 - x2 + eps` over the last dimension."""
+
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        super().__init__()
+        self.norm, self.eps, self.keepdim = p, eps, keepdim
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)
+
+
+class CosineSimilarity(Module):
+    """Computes the cosine of the angle between vectors that lie along `dim`."""
+
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self.dim, self.eps = dim, eps
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.cosine_similarity(x1, x2, self.dim, self.eps)
