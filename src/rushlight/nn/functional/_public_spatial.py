@@ -1,1 +1,51 @@
 """Functions that `nn.functional` exports."""
+
+from rushlight._ops.spatial.blocks import channel_shuffle as channel_shuffle
+from rushlight._ops.spatial.blocks import fold as fold
+from rushlight._ops.spatial.blocks import pixel_shuffle as pixel_shuffle
+from rushlight._ops.spatial.blocks import pixel_unshuffle as pixel_unshuffle
+from rushlight._ops.spatial.blocks import unfold as unfold
+from rushlight._ops.spatial.convolution import conv1d as conv1d
+from rushlight._ops.spatial.convolution import conv2d as conv2d
+from rushlight._ops.spatial.convolution import conv3d as conv3d
+from rushlight._ops.spatial.convolution import conv_tbc as conv_tbc
+from rushlight._ops.spatial.convolution import conv_transpose1d as conv_transpose1d
+from rushlight._ops.spatial.convolution import conv_transpose2d as conv_transpose2d
+from rushlight._ops.spatial.convolution import conv_transpose3d as conv_transpose3d
+from rushlight._ops.spatial.interpolation import interpolate as interpolate
+from rushlight._ops.spatial.interpolation import upsample as upsample
+from rushlight._ops.spatial.interpolation import upsample_bilinear as upsample_bilinear
+from rushlight._ops.spatial.interpolation import upsample_nearest as upsample_nearest
+from rushlight._ops.spatial.padding import pad as pad
+from rushlight._ops.spatial.pooling import adaptive_avg_pool1d as adaptive_avg_pool1d
+from rushlight._ops.spatial.pooling import adaptive_avg_pool2d as adaptive_avg_pool2d
+from rushlight._ops.spatial.pooling import adaptive_avg_pool3d as adaptive_avg_pool3d
+from rushlight._ops.spatial.pooling import adaptive_max_pool1d as adaptive_max_pool1d
+from rushlight._ops.spatial.pooling import adaptive_max_pool1d_with_indices as adaptive_max_pool1d_with_indices
+from rushlight._ops.spatial.pooling import adaptive_max_pool2d as adaptive_max_pool2d
+from rushlight._ops.spatial.pooling import adaptive_max_pool2d_with_indices as adaptive_max_pool2d_with_indices
+from rushlight._ops.spatial.pooling import adaptive_max_pool3d as adaptive_max_pool3d
+from rushlight._ops.spatial.pooling import adaptive_max_pool3d_with_indices as adaptive_max_pool3d_with_indices
+from rushlight._ops.spatial.pooling import avg_pool1d as avg_pool1d
+from rushlight._ops.spatial.pooling import avg_pool2d as avg_pool2d
+from rushlight._ops.spatial.pooling import avg_pool3d as avg_pool3d
+from rushlight._ops.spatial.pooling import fractional_max_pool2d as fractional_max_pool2d
+from rushlight._ops.spatial.pooling import fractional_max_pool2d_with_indices as fractional_max_pool2d_with_indices
+from rushlight._ops.spatial.pooling import fractional_max_pool3d as fractional_max_pool3d
+from rushlight._ops.spatial.pooling import fractional_max_pool3d_with_indices as fractional_max_pool3d_with_indices
+from rushlight._ops.spatial.pooling import lp_pool1d as lp_pool1d
+from rushlight._ops.spatial.pooling import lp_pool2d as lp_pool2d
+from rushlight._ops.spatial.pooling import lp_pool3d as lp_pool3d
+from rushlight._ops.spatial.pooling import max_pool1d as max_pool1d
+from rushlight._ops.spatial.pooling import max_pool1d_with_indices as max_pool1d_with_indices
+from rushlight._ops.spatial.pooling import max_pool2d as max_pool2d
+from rushlight._ops.spatial.pooling import max_pool2d_with_indices as max_pool2d_with_indices
+from rushlight._ops.spatial.pooling import max_pool3d as max_pool3d
+from rushlight._ops.spatial.pooling import max_pool3d_with_indices as max_pool3d_with_indices
+from rushlight._ops.spatial.pooling import max_unpool1d as max_unpool1d
+from rushlight._ops.spatial.pooling import max_unpool2d as max_unpool2d
+from rushlight._ops.spatial.pooling import max_unpool3d as max_unpool3d
+from rushlight._ops.spatial.sampling import affine_grid as affine_grid
+from rushlight._ops.spatial.sampling import grid_sample as grid_sample
+
+native_channel_shuffle = channel_shuffle

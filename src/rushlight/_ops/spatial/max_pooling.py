@@ -1,0 +1,250 @@
+"""Max pooling and its inverse.
+
+The largest element is chosen one axis at a time, innermost first, so that a tie goes to the first element in row-major
+order and a NaN beats any number. The choice is a selection, so the gradient reaches the chosen element alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rushlight._base import check, record, record_many, require_kind
+from rushlight._dtypes import int64
+from rushlight._ops.spatial.windows import (
+    MOST_SLICES,
+    Sizes,
+    Window,
+    adaptive_bounds,
+    adaptive_sizes,
+    along,
+    frozen,
+    keeping_format,
+    per_axis,
+    pooling_windows,
+    spatial_shape,
+    take,
+    taps,
+    trailing,
+)
+from rushlight._shapes import Shape
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+
+def _numbered(x: Array, rank: int, indices: bool) -> list[Array]:
+    """Return `x` and, if asked, the position of each element within its channel."""
+    if not indices:
+        return [x]
+    plane = x.shape[-rank:]
+    return [x, jnp.broadcast_to(lax.iota(jnp.int64, math.prod(plane)).reshape(plane), x.shape)]
+
+
+def _largest_by_taps(arrays: Sequence[Array], axis: int, window: Window) -> list[Array]:
+    """Keep, from each of `arrays`, the element of every window at which the first array is largest."""
+    x = arrays[0]
+    lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
+    best, *others = zip(taps(x, axis, window, lowest), *[taps(a, axis, window) for a in arrays[1:]], strict=True)
+    for candidate, only_padding_so_far in zip(others, window.positions().T < 0, strict=False):
+        wins = (candidate[0] > best[0]) | (candidate[0] != candidate[0])
+        if only_padding_so_far.any():
+            wins |= along(only_padding_so_far, axis, x.ndim)
+        best = tuple([lax.select(wins, new, old) for new, old in zip(candidate, best, strict=True)])
+    return list(best)
+
+
+def _largest_of_rows(arrays: Sequence[Array], axis: int) -> list[Array]:
+    """Drop an axis from each of `arrays`, keeping the element at which the first array is largest."""
+    x = lax.stop_gradient(arrays[0])
+    last_nan = jnp.where(x != x, lax.broadcasted_iota(jnp.int64, x.shape, axis), -1).max(axis, keepdims=True)
+    chosen = jnp.where(last_nan < 0, x.argmax(axis, keepdims=True), last_nan)
+    return [jnp.take_along_axis(array, chosen, axis, mode="clip").squeeze(axis) for array in arrays]
+
+
+def _largest_by_table(arrays: Sequence[Array], axis: int, positions: Any) -> list[Array]:
+    """Like `_largest_by_taps`, for any table of positions. A window may repeat a position."""
+    return _largest_of_rows([take(array, positions, axis) for array in arrays], axis + 1)
+
+
+def _positions_inside(window: Window, length: int) -> Any:
+    """Return a window's table with each tap in the padding moved to the nearest one that is not."""
+    positions = window.positions()
+    phase = positions[:, :1] % window.dilation
+    return np.clip(positions, phase, length - 1 - (length - 1 - phase) % window.dilation)
+
+
+def _max_pool(
+    x: Array, *, rank: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil: bool, indices: bool
+) -> list[Array]:
+    name = f"max_pool{rank}d"
+    require_kind(name, x, "if")
+    arrays = _numbered(x, rank, indices)
+    for axis, window in trailing(x, pooling_windows(name, x, rank, kernel, stride, padding, dilation, ceil)):
+        if window.size <= MOST_SLICES:
+            arrays = _largest_by_taps(arrays, axis, window)
+        else:
+            arrays = _largest_by_table(arrays, axis, _positions_inside(window, x.shape[axis]))
+    return arrays
+
+
+def _pooled(results: Sequence[Tensor], input: Tensor) -> Any:
+    """Return the maxima, or else the maxima and their indices."""
+    if len(results) == 1:
+        return keeping_format(results[0], input)
+    return tuple([keeping_format(result, input) for result in results])
+
+
+def max_pool(
+    rank: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Any:
+    """Record max pooling over `rank` axes."""
+    results = record_many(
+        _max_pool,
+        input,
+        rank=rank,
+        kernel=frozen(kernel_size),
+        stride=frozen(stride),
+        padding=frozen(padding),
+        dilation=frozen(dilation),
+        ceil=ceil_mode,
+        indices=return_indices,
+    )
+    return _pooled(results, input)
+
+
+def _adaptive_max_pool(x: Array, *, sizes: Shape, indices: bool) -> list[Array]:
+    name = f"adaptive_max_pool{len(sizes)}d"
+    require_kind(name, x, "f")
+    spatial_shape(name, x, len(sizes))
+    arrays = _numbered(x, len(sizes), indices)
+    for axis, size in trailing(x, sizes):
+        starts, lengths = adaptive_bounds(x.shape[axis], size)
+        offsets = np.minimum(np.arange(lengths.max(initial=1)), lengths[:, None] - 1)
+        arrays = _largest_by_table(arrays, axis, starts[:, None] + offsets)
+    return arrays
+
+
+def adaptive_max_pool(rank: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
+    """Record adaptive max pooling over `rank` axes."""
+    sizes = adaptive_sizes(f"adaptive_max_pool{rank}d", input, rank, output_size)
+    return _pooled(record_many(_adaptive_max_pool, input, sizes=sizes, indices=return_indices), input)
+
+
+def _fractional_starts(offsets: Array, length: int, kernel: int, size: int) -> Array:
+    """Return where each window starts: evenly spread from a random phase, with the last one at the very end."""
+    step = np.array(length - kernel, offsets.dtype) / np.array(max(size - 1, 1), offsets.dtype)
+    number = lax.iota(offsets.dtype, size)
+    starts = ((number + offsets) * step).astype(jnp.int32) - (offsets * step).astype(jnp.int32)
+    return jnp.where(number == size - 1, length - kernel, starts)
+
+
+def _fractional_max_pool(x: Array, samples: Array, *, kernel: Shape, sizes: Shape, indices: bool) -> list[Array]:
+    rank = len(sizes)
+    planes = x.shape[:-rank]
+    samples = lax.stop_gradient(samples[: planes[0]] if len(planes) == 2 else samples[0])
+    # In two dimensions the samples are in (width, height) order; in three they follow the axes.
+    samples = samples[..., ::-1] if rank == 2 else samples
+    arrays = _numbered(x, rank, indices)
+    for axis, which in trailing(x, range(rank)):
+        starts = _fractional_starts(samples[..., which, None], x.shape[axis], kernel[which], sizes[which])
+        positions = starts[..., None] + lax.iota(jnp.int32, kernel[which])
+        positions = along(positions.reshape(*planes, *[1] * which, sizes[which], kernel[which]), 0, x.ndim + 1)
+        rows = [jnp.take_along_axis(jnp.expand_dims(array, axis), positions, axis + 1, mode="clip") for array in arrays]
+        arrays = _largest_of_rows(rows, axis + 1)
+    return arrays
+
+
+def fractional_max_pool(
+    rank: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None,
+    output_ratio: float | Sequence[float] | None,
+    return_indices: bool,
+    samples: Tensor | None,
+) -> Any:
+    """Record fractional max pooling over `rank` axes."""
+    name = f"fractional_max_pool{rank}d"
+    require_kind(name, input, "f")
+    lengths = spatial_shape(name, input, rank)
+    if output_size is None:
+        ratios = output_ratio if isinstance(output_ratio, Sequence) else [output_ratio] * rank
+        if output_ratio is None or len(ratios) != rank:
+            raise ValueError(f"{name}: give output_size, or an output_ratio of one number or {rank}")
+        output_size = [int(length * ratio) for length, ratio in zip(lengths, ratios, strict=True)]  # type: ignore[operator]
+    kernel = per_axis(name, "kernel_size", frozen(kernel_size), rank)
+    sizes = per_axis(name, "output_size", frozen(output_size), rank, least=0)
+    if any(size + extent - 1 > length for size, extent, length in zip(sizes, kernel, lengths, strict=True)):
+        raise RuntimeError(f"{name}: kernel {kernel} and output size {sizes} are too large for an input of {lengths}")
+    wanted = (input.shape[0] if input.ndim == rank + 2 else 1, input.shape[-rank - 1], rank)
+    if samples is None:
+        samples = input.new_empty(wanted).uniform_()
+    elif samples.dtype is not input.dtype or samples.shape[1:] != wanted[1:] or len(samples) < wanted[0]:
+        raise RuntimeError(
+            f"{name}: expected _random_samples of {input.dtype} and size {list(wanted)}, got {samples.dtype} and "
+            f"{list(samples.shape)}"
+        )
+    results = record_many(
+        _fractional_max_pool, input, samples.detach(), kernel=kernel, sizes=sizes, indices=return_indices
+    )
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _any_outside(indices: Any, *, xp: Any, size: int) -> Any:
+    return xp.any((indices < 0) | (indices >= size))
+
+
+def _max_unpool(x: Array, indices: Array, *, sizes: Shape) -> Array:
+    planes = x.shape[: -len(sizes)]
+    flat = (math.prod(planes), math.prod(x.shape[len(planes) :]))
+    values, place = x.reshape(flat), (lax.broadcasted_iota(jnp.int64, flat, 0), indices.reshape(flat))
+    zeros, held = jnp.zeros((flat[0], math.prod(sizes)), x.dtype), lax.stop_gradient(values)
+    # Overlapping windows repeat an index. One writer sets the value, but every writer receives the gradient.
+    nothing = jnp.where(jnp.isfinite(held), values - held, 0)
+    return (zeros.at[place].set(held) + zeros.at[place].add(nothing)).reshape(*planes, *sizes)
+
+
+def max_unpool(
+    rank: int,
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    output_size: Sequence[int] | None,
+) -> Tensor:
+    """Record the inverse of max pooling over `rank` axes."""
+    name = f"max_unpool{rank}d"
+    require_kind(name, input, "f")
+    kernel = per_axis(name, "kernel_size", frozen(kernel_size), rank)
+    steps = per_axis(name, "stride", frozen(stride) or kernel, rank)
+    edges = per_axis(name, "padding", frozen(padding), rank, least=0)
+    geometry = zip(spatial_shape(name, input, rank), kernel, steps, edges, strict=True)
+    sizes = usual = tuple([(places - 1) * step + size - 2 * edge for places, size, step, edge in geometry])
+    if output_size is not None:
+        sizes = frozen(output_size)[2:] if len(output_size) == rank + 2 else frozen(output_size)
+        if len(sizes) != rank or any(abs(a - b) >= step for a, b, step in zip(sizes, usual, steps, strict=True)):
+            raise ValueError(f"{name}: invalid output_size {output_size}; it must be within a stride of {usual}")
+    if min(sizes) < 0:
+        raise ValueError(f"{name}: the output size {sizes} is negative; the padding is too large for the kernel")
+    if indices.dtype is not int64 or indices.shape != input.shape:
+        raise RuntimeError(
+            f"{name}: Expected shape of indices to be {list(input.shape)} and their type int64, got "
+            f"{list(indices.shape)} and {indices.dtype}"
+        )
+    message = f"{name}: Found an invalid max index for an output of size {sizes}"
+    check(_any_outside, indices, error=RuntimeError, message=message, size=math.prod(sizes))
+    return keeping_format(record(_max_unpool, input, indices, sizes=sizes), input)

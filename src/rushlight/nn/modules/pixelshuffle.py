@@ -1,0 +1,36 @@
+"""Layers that trade channels for resolution."""
+
+from __future__ import annotations
+
+from rushlight._ops.spatial.blocks import pixel_shuffle, pixel_unshuffle
+from rushlight._tensor import Tensor
+from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import _settings
+
+
+class PixelShuffle(Module):
+    """Spreads each group of channels over a square of pixels."""
+
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pixel_shuffle(input, self.upscale_factor)
+
+    def extra_repr(self) -> str:
+        return _settings(self, "upscale_factor")
+
+
+class PixelUnshuffle(Module):
+    """Gathers each square of pixels into a group of channels."""
+
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = downscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pixel_unshuffle(input, self.downscale_factor)
+
+    def extra_repr(self) -> str:
+        return _settings(self, "downscale_factor")
