@@ -21,6 +21,11 @@ def _key(lead: int, indices: Indices) -> tuple[Any, ...]:
     return (*[slice(None)] * lead, *indices)
 
 
+def _cleared(tangent: Array, key: Any) -> Array:
+    """Return `tangent` with zeros at `key`, in a way that JAX can transpose even if an index repeats."""
+    return jnp.where(jnp.zeros(tangent.shape, bool).at[key].set(True), 0, tangent)
+
+
 def _counts(lead: int, array: Array, flags: Any, indices: Indices) -> Array:
     """Return how many of the values that go to each place are flagged."""
     return jnp.zeros(array.shape, jnp.int32).at[_key(lead, indices)].add(jnp.asarray(flags, jnp.int32))
@@ -35,12 +40,7 @@ def _assigned(lead: int, array: Array, values: Array, indices: Indices) -> Array
 def _assigned_jvp(lead: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Where an index repeats, every writer gets the gradient; JAX's own rule gives it to the last alone.
     key = _key(lead, primals[2])
-    written = jnp.zeros(primals[0].shape, bool).at[key].set(True)
-    return _assigned(lead, *primals), jnp.where(written, 0, tangents[0]).at[key].add(tangents[1])
-
-
-def _reset(lead: int, array: Array, number: Any, indices: Indices) -> Array:
-    return _assigned(lead, array, jnp.asarray(number, array.dtype), indices)
+    return _assigned(lead, *primals), _cleared(tangents[0], key).at[key].add(tangents[1])
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -75,10 +75,8 @@ def _extreme_jvp(lead: int, largest: bool, include_self: bool, primals: Any, tan
     result = _extreme(lead, largest, include_self, *primals)
     stays, wins = array == result, values == result[key]
     share = 1 / (stays + _counts(lead, array, wins, indices)).astype(array.dtype)
-    own = tangents[0] * (stays * share)
-    return result, (own if include_self else _reset(lead, own, 0, indices)).at[key].add(
-        tangents[1] * (wins * share[key])
-    )
+    own = (tangents[0] if include_self else _cleared(tangents[0], key)) * (stays * share)
+    return result, own.at[key].add(tangents[1] * (wins * share[key]))
 
 
 def combined(
@@ -96,7 +94,7 @@ def combined(
     if reduce in ("amax", "amin"):
         require_kind(reduce, array, "bif")
         return _extreme(lead, reduce == "amax", include_self, array, values, indices)
-    start = array if include_self else _reset(lead, array, reduce == "prod", indices)
+    start = array if include_self else _assigned(lead, array, jnp.asarray(reduce == "prod", array.dtype), indices)
     if reduce == "prod":
         return _multiplied(lead, start, values, indices)
     total = start.at[_key(lead, indices)].add(values)

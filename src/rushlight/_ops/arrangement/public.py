@@ -98,6 +98,8 @@ from rushlight._ops.arrangement.view_copies import transpose_copy as transpose_c
 from rushlight._ops.arrangement.view_copies import unbind_copy as unbind_copy
 from rushlight._ops.arrangement.view_copies import unfold_copy as unfold_copy
 from rushlight._ops.arrangement.view_copies import unsqueeze_copy as unsqueeze_copy
+from rushlight._ops.arrangement.view_copies import view_as_complex_copy as view_as_complex_copy
+from rushlight._ops.arrangement.view_copies import view_as_real_copy as view_as_real_copy
 from rushlight._ops.arrangement.view_copies import view_copy as view_copy
 
 concat = concatenate = cat

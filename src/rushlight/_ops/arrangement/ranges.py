@@ -65,7 +65,10 @@ def arange(
         start, end, step, whole = int(start), int(end), int(step), True
         if not step:
             raise ValueError("arange: step must be nonzero once it is truncated to an integer")
-    length = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    if whole:
+        length = -((start - end) // step)
+    else:
+        start, step, length = float(start), float(step), math.ceil((end - start) / step)
     return deliver(create(_arange, place, start, step, length=length, kind=kind), requires_grad, out)
 
 

@@ -9,6 +9,7 @@ from rushlight._base import numpy_keywords
 from rushlight._dtypes import dtype
 from rushlight._formats import contiguous_format
 from rushlight._ops.arrangement.gathering import exactly_into
+from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from rushlight._shapes import wrap_dim
 
 if TYPE_CHECKING:
@@ -125,6 +126,16 @@ def unfold_copy(input: Tensor, dimension: int, size: int, step: int, *, out: Ten
 def unsqueeze_copy(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
     """Return a copy of what `unsqueeze` shows."""
     return _copied(input.unsqueeze(dim), out)
+
+
+def view_as_real_copy(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy of what `view_as_real` shows."""
+    return _copied(view_as_real(input), out)
+
+
+def view_as_complex_copy(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy of what `view_as_complex` shows."""
+    return _copied(view_as_complex(input), out)
 
 
 def view_copy(input: Tensor, size: Any = None, *, dtype: dtype | None = None, out: Tensor | None = None) -> Tensor:

@@ -29,13 +29,11 @@ def _corners(tensor: Tensor, edge: int) -> Host:
 
 def _nested(texts: Host, gaps: list[bool], indent: int, width: int, options: Options) -> str:
     """Return brackets of cells that open at column `indent`, with dots in the middle of dimensions that have gaps."""
-    if texts.ndim == 1:
-        items = texts.tolist()
-    else:
-        items = [_nested(row, gaps[1:], indent + 1, width, options) for row in texts]
+    is_row = texts.ndim == 1
+    items = [item if is_row else _nested(item, gaps[1:], indent + 1, width, options) for item in texts]
     if gaps[0]:
-        items.insert(options.edgeitems, " ..." if texts.ndim == 1 and items else "...")
-    if texts.ndim == 1:
+        items.insert(options.edgeitems, " ..." if is_row and items else "...")
+    if is_row:
         count = max((options.linewidth - indent) // (width + 2), 1)
         items = [", ".join(items[start : start + count]) for start in range(0, len(items), count)]
     separator = "," + "\n" * max(texts.ndim - 1, 1) + " " * (indent + 1)
@@ -59,7 +57,7 @@ def _contents(tensor: Tensor, indent: int, options: Options) -> str:
 def _remarks(tensor: Tensor, options: Options) -> list[str]:
     """Return what the contents do not tell about a tensor."""
     remarks, kind, visible = [], tensor.dtype, _has_numbers(tensor) and tensor._type.numel > 0
-    if tensor.device.type != _device.resolve(None).type or (tensor.device.type == "cuda"):
+    if tensor.device.type == "cuda" or tensor.device is not _device.resolve(None):
         remarks.append(f"device='{tensor.device}'")
     if not _has_numbers(tensor) or (not options.edgeitems if visible else tensor.ndim != 1):
         remarks.append(f"size={tuple(tensor.shape)}")
@@ -76,12 +74,8 @@ def _remarks(tensor: Tensor, options: Options) -> list[str]:
 
 def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
     """Return this tensor as PyTorch prints it, with `tensor_contents` in place of the numbers if that is given."""
-    options, name = settings.current, type(self).__name__
-    plain = type(self) is TensorBase._concrete or (name, type(self).__module__.split(".")[0]) == (
-        "Parameter",
-        "rushlight",
-    )
-    opening = "tensor(" if plain else f"{name}("
+    options = settings.current
+    opening = "tensor(" if type(self) is TensorBase._concrete else f"{type(self).__name__}("
     text = opening + (tensor_contents or _contents(self, len(opening), options))
     column = len(text.rpartition("\n")[2]) + 2
     for remark in _remarks(self, options):
