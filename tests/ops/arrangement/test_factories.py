@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 
@@ -45,6 +44,7 @@ CASES = {
         strides=True,
     ),
     "constants": Case(lambda t: (t.pi, t.e, t.inf, t.nan, t.newaxis)),
+    "fill-would-lose-a-gradient": Case(lambda t, x: t.full((2,), x), floats(), raises=TypeError),
     "no-size": Case(lambda t: t.zeros(), raises=TypeError),
     "float-size": Case(lambda t: t.zeros(2.0), raises=TypeError),
     "negative-size": Case(lambda t: t.ones(2, -1), raises=RuntimeError),

@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.harness import Case, assert_matches_pytorch, bools, floats, ints
@@ -32,6 +31,7 @@ CASES = {
     ),
     "index-select-too-far": Case(lambda t, x: x.index_select(0, t.tensor([2])), floats(2), raises=IndexError),
     "take": Case(lambda t, x, i: (x.T.take(i), t.take(x, i[0, 0])), floats(2, 3), ints(2, 2, low=-6, high=6)),
+    "take-into-the-index": Case(lambda t, x: t.take(x, i := x * 0, out=i[:1]), ints(3), raises=RuntimeError),
     "take-too-far": Case(lambda t, x: x.take(t.tensor([-3])), floats(2), raises=IndexError),
     "take-along-dim": Case(
         lambda t, x, i: (x.take_along_dim(i - 2, 1), t.take_along_dim(x, i)), floats(2, 3), ints(1, 4, low=0, high=3)

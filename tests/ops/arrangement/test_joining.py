@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 
@@ -20,6 +19,7 @@ CASES = {
         lambda t, x: t.cat([x.permute(0, 3, 1, 2)] * 2, 1), floats(2, 2, 2, 3), strides=True
     ),
     "cat-out": Case(lambda t, x, y: t.cat([x, x], out=y), ints(2), floats(0, grad=False)),
+    "cat-into-an-operand": Case(lambda t, x, y: t.cat([x, y], out=x), ints(0), ints(2), raises=RuntimeError),
     "cat-nothing": Case(lambda t: t.cat([]), raises=ValueError),
     "cat-scalars": Case(lambda t, x: t.cat([x, x]), floats(), raises=RuntimeError),
     "cat-mismatch": Case(lambda t, x: t.cat([x, x.T]), floats(2, 3), raises=RuntimeError),

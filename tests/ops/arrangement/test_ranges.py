@@ -19,6 +19,9 @@ CASES = {
     "linspace": Case(lambda t: [t.linspace(-1, t.tensor(2.5), n) for n in (0, 1, 6)]),
     "linspace-dtypes": Case(lambda t: (t.linspace(-2.7, 5.9, 5, dtype=t.int64), t.linspace(1j, 2, 3))),
     "linspace-ends-are-exact": Case(lambda t: t.linspace(0.1, 0.7, 50, dtype=t.float64)[-1].item() == 0.7),
+    "linspace-has-the-same-bits": Case(
+        lambda t: [t.linspace(*a).view(t.int32) for a in ((1e-4, 0.02, 1000), (-3, 7.3, 11))]
+    ),
     "linspace-negative-steps": Case(lambda t: t.linspace(0, 1, -1), raises=RuntimeError),
     "logspace": Case(lambda t: (t.logspace(-1, 2, 4), t.logspace(0, 3, 4, base=2, dtype=t.int32))),
     "eye": Case(lambda t: (t.eye(2), t.eye(2, 3, dtype=t.bool), t.eye(0))),

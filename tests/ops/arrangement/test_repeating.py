@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.harness import Case, assert_matches_pytorch, exactly, floats, ints
@@ -16,7 +15,7 @@ CASES = {
             x.repeat_interleave(n, 1),
             x.repeat_interleave(n + 1, -1, output_size=6),
             x.repeat_interleave(n[:1]),
-            t.repeat_interleave(n.int()),
+            t.repeat_interleave(repeats=n.int()),
         ),
         floats(2, 3),
         exactly([2, 0, 1], "int64"),

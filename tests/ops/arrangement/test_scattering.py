@@ -1,6 +1,10 @@
+import tracemalloc
 
+import jax
+import numpy as np
 import pytest
 
+import rushlight
 from tests.harness import Case, assert_matches_pytorch, bools, exactly, floats, ints
 
 CASES = {
@@ -66,7 +70,10 @@ CASES = {
         floats(),
     ),
     "index-reduce": Case(
-        lambda t, x, i, s: (t.index_reduce(x, 1, i, s, "amax"), x.clone().index_reduce_(1, i, s, "mean", include_self=False)),
+        lambda t, x, i, s: (
+            t.index_reduce(x, 1, i, s, "amax"),
+            x.clone().index_reduce_(1, i, s, "mean", include_self=False),
+        ),
         floats(2, 3),
         ints(4, low=0, high=2),
         floats(2, 4),
@@ -87,3 +94,34 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+WRITES = {
+    "scatter_": lambda x, i, row: x.scatter_(0, i.expand(1, 4), row),
+    "scatter_add_": lambda x, i, row: x.scatter_add_(0, i.expand(1, 4), row),
+    "index_add_": lambda x, i, row: x.index_add_(0, i, row),
+    "index_copy_": lambda x, i, row: x.index_copy_(0, i, row),
+    "index_fill_": lambda x, i, row: x.index_fill_(0, i, 1),
+    "put_": lambda x, i, row: x.put_(i * 4, row[:, 0]),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_a_small_write_does_not_copy_a_large_tensor(name):
+    table, row = rushlight.tensor(np.zeros((250_000, 4), np.float32)), rushlight.ones(1, 4)
+    WRITES[name](table, rushlight.tensor([1]), row)[0, 0].item()
+    tracemalloc.start()
+    written = WRITES[name](table, rushlight.tensor([7]), row)[7, 0].item()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert written == 1 and peak < 400_000
+
+
+def test_scatter_and_gather_work_under_jax_transformations():
+    def moved(values, places):
+        x, index = rushlight.from_jax(values), rushlight.from_jax(places)
+        return x.new_zeros(3).scatter(0, index, x).gather(0, index.flip(0))[0].jax()
+
+    places = np.array([[2, 0], [0, 1]], np.int32)
+    slopes = jax.jit(jax.vmap(jax.grad(moved)))(np.ones((2, 2), np.float32), places)
+    assert slopes.tolist() == [[0, 1], [0, 1]]

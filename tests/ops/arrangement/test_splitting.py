@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.harness import Case, assert_matches_pytorch, floats, ints

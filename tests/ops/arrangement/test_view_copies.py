@@ -1,6 +1,6 @@
-
 import pytest
 
+import rushlight
 from tests.harness import Case, assert_matches_pytorch, floats, ints
 
 CASES = {
@@ -28,7 +28,8 @@ CASES = {
         strides=True,
     ),
     "copies-of-bytes": Case(
-        lambda t, x: (t.detach_copy(x), t.view_copy(x, t.int32), t.view_as_real_copy(t.view_as_complex_copy(x))), floats(3, 2, grad=False)
+        lambda t, x: (t.detach_copy(x), t.view_copy(x, t.int32), t.view_as_real_copy(t.view_as_complex_copy(x))),
+        floats(3, 2, grad=False),
     ),
     "copies-of-pieces": Case(
         lambda t, x: [
@@ -55,3 +56,10 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+def test_as_strided_scatter_gives_no_gradient_to_what_it_replaces():
+    # PyTorch 2.13 fails its own gradcheck here, so it cannot be the oracle.
+    x = rushlight.ones(4, requires_grad=True)
+    x.as_strided_scatter(rushlight.zeros(2), (2,), (2,), 1).backward(rushlight.arange(1.0, 5.0))
+    assert x.grad.tolist() == [1, 0, 3, 0]

@@ -72,8 +72,12 @@ def deliver_like(fresh: Tensor, like: Tensor, requires_grad: bool, format: memor
 
 def as_number(value: Any, name: str) -> Any:
     """Return a scalar argument as a Python number. It may be a NumPy scalar, or a 0-d tensor, which flushes."""
-    if isinstance(value, np.generic) or (isinstance(value, TensorBase) and not value.ndim):
-        value = value.item()  # type: ignore[union-attr]
+    if isinstance(value, np.generic):
+        value = value.item()
+    elif isinstance(value, TensorBase._concrete) and not value.ndim:
+        if value.requires_grad:
+            raise TypeError(f"argument '{name}' must be a number, through which no gradient flows; detach() it")
+        value = value.item()
     if not isinstance(value, (int, float, complex)):
         raise TypeError(f"argument '{name}' must be a number, not {type(value).__name__}")
     return value

@@ -9,10 +9,9 @@ import numpy as np
 from jax import lax
 
 from rushlight import _dtypes
-from rushlight._base import TensorBase, collate, from_host, into, numpy_keywords, peek
-from rushlight._base.state import window_of
-from rushlight._base.writing import refuse_overlap
+from rushlight._base import TensorBase, collate, from_host, numpy_keywords, peek
 from rushlight._dtypes import dtype
+from rushlight._ops.arrangement.outputs import exactly_into
 from rushlight._ops.core.indexing import check_index
 from rushlight._shapes import Shape, broadcast, wrap_dim
 
@@ -49,34 +48,6 @@ def require_within(name: str, index: Tensor, other: Tensor, what: str, apart_fro
         )
 
 
-def exactly_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
-    """Like `into`, for ops that move elements without converting them."""
-    if isinstance(out, TensorBase):
-        if out.dtype is not result.dtype:
-            raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
-        refuse_aliasing(out, *operands)
-    return into(out, result)
-
-
-def refuse_aliasing(target: Tensor, *operands: Any) -> None:
-    """Refuse to write into memory that an operand also shows, even in the very same places."""
-    refuse_overlap(target, operands)
-    for operand in operands:
-        if isinstance(operand, TensorBase) and operand._storage is target._storage and operand._type.numel:
-            mine, theirs = window_of(target), window_of(operand)
-            dense = mine.layout.order is not None and theirs.layout.order is not None
-            if dense and max(mine.offset, theirs.offset) < min(w.offset + w.layout.numel for w in (mine, theirs)):
-                raise RuntimeError(
-                    "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
-                    "single memory location; clone() the input first"
-                )
-
-
-def other_dims(ndim: int, dim: int) -> Shape:
-    """Return every dimension but `dim`."""
-    return (*range(dim), *range(dim + 1, ndim))
-
-
 def _gather(array: Any, index: Any, *, xp: Any, dim: int) -> Any:
     if not index.size or not array.size:
         return xp.zeros(index.shape, array.dtype)
@@ -85,7 +56,7 @@ def _gather(array: Any, index: Any, *, xp: Any, dim: int) -> Any:
     source = array.reshape(array.shape or (1,))[reach]
     if xp is np:
         return np.take_along_axis(source, places, dim).reshape(index.shape)
-    others = other_dims(source.ndim, dim)
+    others = (*range(dim), *range(dim + 1, source.ndim))
     numbers = lax.GatherDimensionNumbers((), (dim,), (dim,), others, others)
     return lax.gather(source, places[..., None], numbers, (1,) * source.ndim, mode="clip").reshape(index.shape)
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import TensorBase, collate, convert, into, numpy_keywords, record
+from rushlight._base import TensorBase, collate, convert, numpy_keywords, record
 from rushlight._base.state import nest
 from rushlight._dtypes import promote_types
 from rushlight._formats import FORMAT_RANKS, format_order
 from rushlight._ops.arrangement.factories import zeros
+from rushlight._ops.arrangement.outputs import apart_into
 from rushlight._ops.arrangement.ranks import atleast_1d, atleast_2d, atleast_3d
 from rushlight._shapes import Shape, wrap_dim
 
@@ -72,7 +73,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
                 f"{list(shape)} for tensor number {shapes.index(shape)} in the list"
             )
     result = nest(collate(_cat, *_promoted(tensors), dim=dim), _shared_order(tensors))
-    return result if out is None else into(out, result, *tensors)
+    return result if out is None else apart_into(out, result, *tensors)
 
 
 def _stack(*arrays: Any, xp: Any, dim: int) -> Any:
@@ -92,7 +93,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
                 f"{list(tensor.shape)} at entry {position}"
             )
     result = collate(_stack, *_promoted(tensors), dim=dim)
-    return result if out is None else into(out, result, *tensors)
+    return result if out is None else apart_into(out, result, *tensors)
 
 
 def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:

@@ -98,8 +98,10 @@ def range(
 def _linspace(start: Array, end: Array, base: Array | None, *, steps: int, kind: dtype) -> Array:
     start, end = cast(start, kind), cast(end, kind)
     working = np.complex128 if kind.is_complex else np.float64
+    # Rounding the step to float32, and nothing more until the end, gives PyTorch's very bits.
+    coarse = np.float32 if kind is _dtypes.float32 and base is None else working
+    step = ((end.astype(coarse) - start.astype(coarse)) / max(steps - 1, 1)).astype(working)
     start, end, index = start.astype(working), end.astype(working), lax.iota(np.float64, steps)
-    step = (end - start) / max(steps - 1, 1)
     # Each half is measured from its own end, which makes both ends exact.
     points = jnp.where(index < max(steps // 2, 1), start + step * index, end - step * (steps - 1 - index))
     return cast(points if base is None else base.astype(working) ** points, kind)
@@ -109,6 +111,7 @@ def _spaced(start: Any, end: Any, steps: int, base: float | None, *given: Any) -
     """Return evenly spaced points, or `base` to their power, given a factory's dtype, layout, device and `out`."""
     if any(isinstance(bound, TensorBase) and bound.ndim for bound in (start, end)):
         raise RuntimeError("linspace and logspace only support 0-dimensional start and end tensors")
+    start, end = (bound.detach() if isinstance(bound, TensorBase._concrete) else bound for bound in (start, end))
     start, end, steps = as_number(start, "start"), as_number(end, "end"), operator.index(steps)
     if steps < 0:
         raise RuntimeError(f"number of steps must be non-negative, got {steps}")

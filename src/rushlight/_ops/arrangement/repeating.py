@@ -64,6 +64,8 @@ def _miscounted(counts: Any, *, xp: Any, total: int) -> Any:
 
 
 def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
+    if not isinstance(counts, TensorBase):
+        raise TypeError(f"repeat_interleave: counts alone must be a tensor, not {type(counts).__name__}")
     if counts.ndim != 1:
         raise RuntimeError(f"repeat_interleave: repeats must be a 0-d or 1-d tensor, got {counts.ndim} dimensions")
     if counts.dtype not in (_dtypes.int32, _dtypes.int64):
@@ -76,14 +78,14 @@ def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
 
 @numpy_keywords
 def repeat_interleave(
-    input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
+    input: Tensor | None = None, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
     """Return each slice along `dim` repeated in its place; with counts alone, return their positions repeated.
 
     A tensor of counts flushes, unless `output_size` tells their sum.
     """
-    if repeats is None:
-        return _repeated_positions(input, output_size)
+    if input is None or repeats is None:
+        return _repeated_positions(repeats if input is None else input, output_size)
     source = input.flatten() if dim is None else input
     if not source.ndim:
         raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
@@ -110,6 +112,8 @@ def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
 
 def _flip_method(self: Tensor, *axes: Any, dims: Sequence[int] | None = None) -> Tensor:
     """Return a copy in which the order along each of `dims` is reversed."""
+    if (dims is None) != bool(axes):
+        raise TypeError("flip(): the dimensions must be given exactly once")
     return flip(self, as_ints(axes) if dims is None else dims)
 
 
@@ -127,13 +131,15 @@ def flipud(input: Tensor) -> Tensor:
     return flip(input, (0,))
 
 
+def _rot90(array: Any, *, xp: Any, turns: int, dims: Shape) -> Any:
+    return xp.rot90(array, turns, dims)
+
+
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Return a copy turned `k` quarter turns, from the first of two dimensions towards the second."""
     if len(dims) != 2 or input.ndim < 2 or not all(-input.ndim <= dim < input.ndim for dim in dims):
         raise RuntimeError(f"rot90: needs two of the tensor's {input.ndim} dimensions, got {list(dims)}")
-    first, second = wrap_dims(dims, input.ndim)
-    flipped = flip(input, ((), (second,), (first, second), (first,))[k % 4])
-    return flipped.transpose_(first, second) if k % 2 else flipped
+    return collate(_rot90, input, turns=operator.index(k) % 4, dims=wrap_dims(dims, input.ndim))
 
 
 def _roll(array: Array, *shifts: Array, dims: Shape) -> Array:

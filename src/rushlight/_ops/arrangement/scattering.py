@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import Number, TensorBase, cast, check, inplace, numpy_keywords, record
+from rushlight._base import Number, TensorBase, cast, check, inplace, numpy_keywords, record, with_layout_of
 from rushlight._ops.arrangement.combining import combined
 from rushlight._ops.arrangement.factories import as_number
-from rushlight._ops.arrangement.gathering import (
-    exactly_into,
-    refuse_aliasing,
-    require_index,
-    require_mask,
-    require_within,
-    sizes_of,
-)
+from rushlight._ops.arrangement.gathering import require_index, require_mask, require_within, sizes_of
+from rushlight._ops.arrangement.outputs import apart_inplace, exactly_into
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.core.indexing import check_index
 from rushlight._shapes import broadcast, wrap_dim
@@ -28,23 +20,9 @@ from rushlight._shapes import broadcast, wrap_dim
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _LEGACY_REDUCTIONS = {None: None, "add": "sum", "multiply": "prod"}
 _INDEX_REDUCTIONS = {"prod": "prod", "mean": "mean", "amax": "amax", "amin": "amin", "max": "amax", "min": "amin"}
 _SCATTER_REDUCTIONS = {"sum": "sum", **_INDEX_REDUCTIONS}
-
-
-def _writing(op: F) -> F:
-    """Like `inplace`, for ops whose other operands must not share the memory that is written."""
-    write = inplace(op)
-
-    @functools.wraps(write)
-    def method(self: Tensor, *arguments: Any, **keywords: Any) -> Any:
-        refuse_aliasing(self, *arguments, *keywords.values())
-        return write(self, *arguments, **keywords)
-
-    return method  # type: ignore[return-value]
 
 
 def _reduction(name: str, reduce: Any, known: dict[Any, Any]) -> Any:
@@ -234,9 +212,8 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     if isinstance(value, TensorBase) and value.dtype.is_complex and not input.dtype.is_complex:
         raise RuntimeError(f"index_fill(): cannot put a complex value into a tensor of {input.dtype}")
     check_index(index, sizes_of(input)[dim], "index_fill", negative=True)
-    return record(
-        _index_fill, input, index, value if isinstance(value, TensorBase) else _element(value, input), dim=dim
-    )
+    filling = value if isinstance(value, TensorBase) else _element(value, input)
+    return with_layout_of(record(_index_fill, input, index, filling, dim=dim), input)
 
 
 def _put(array: Array, index: Array, source: Array, *, accumulate: bool) -> Array:
@@ -282,20 +259,20 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 class ScatteringMethods:
     __slots__ = ()
     scatter = scatter
-    scatter_ = _writing(scatter)
+    scatter_ = apart_inplace(scatter)
     scatter_add = scatter_add
-    scatter_add_ = _writing(scatter_add)
+    scatter_add_ = apart_inplace(scatter_add)
     scatter_reduce = scatter_reduce
-    scatter_reduce_ = _writing(scatter_reduce)
+    scatter_reduce_ = apart_inplace(scatter_reduce)
     index_add = index_add
-    index_add_ = _writing(index_add)
+    index_add_ = apart_inplace(index_add)
     index_copy = index_copy
-    index_copy_ = _writing(index_copy)
+    index_copy_ = apart_inplace(index_copy)
     index_reduce = index_reduce
-    index_reduce_ = _writing(index_reduce)
+    index_reduce_ = apart_inplace(index_reduce)
     index_fill = index_fill
     index_fill_ = inplace(index_fill)
     put = put
-    put_ = _writing(put)
+    put_ = apart_inplace(put)
     masked_scatter = masked_scatter
     masked_scatter_ = inplace(masked_scatter)

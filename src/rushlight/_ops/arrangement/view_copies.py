@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rushlight._base import numpy_keywords
 from rushlight._dtypes import dtype
 from rushlight._formats import contiguous_format
-from rushlight._ops.arrangement.gathering import exactly_into
+from rushlight._ops.arrangement.outputs import exactly_into
 from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from rushlight._shapes import wrap_dim
 
@@ -73,6 +73,8 @@ def expand_copy(input: Tensor, size: Sequence[int], *, out: Tensor | None = None
 @numpy_keywords
 def narrow_copy(input: Tensor, dim: int, start: int, length: int, *, out: Tensor | None = None) -> Tensor:
     """Return a copy of what `narrow` shows."""
+    if input.ndim and dim >= input.ndim:
+        raise RuntimeError(f"narrow_copy: a tensor with {input.ndim} dimensions has no dimension {dim}")
     return _copied(input.narrow(dim, start, length), out)
 
 
@@ -201,7 +203,10 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
 def as_strided_scatter(
     input: Tensor, src: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
-    """Return `input` as it would be if the part of its storage that `as_strided` shows were replaced by `src`."""
+    """Return `input` as it would be if the part of its storage that `as_strided` shows were replaced by `src`.
+
+    The gradient of `input` is the true one. PyTorch 2.13 has it the wrong way round, and fails its own `gradcheck`.
+    """
     source = input.clone() if input._layout.expanded else input
     storage = source.as_strided((source._storage.type.nbytes // source.dtype.itemsize,), (1,), 0)
     offset = source.storage_offset() if storage_offset is None else storage_offset

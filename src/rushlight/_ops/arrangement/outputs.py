@@ -1,0 +1,61 @@
+"""`out=` and in-place forms for ops that move elements, which PyTorch refuses to run on aliased operands."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rushlight._base import TensorBase, inplace, into
+from rushlight._base.state import window_of
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _overlap(first: TensorBase, second: TensorBase) -> bool:
+    """Tell whether two tensors are known to share an element. Tensors with gaps get the benefit of the doubt."""
+    if first._storage is not second._storage or first.dtype is not second.dtype:
+        return False
+    windows = window_of(first), window_of(second)
+    gapless = all(window.layout.order is not None for window in windows)
+    return gapless and max(w.offset for w in windows) < min(w.offset + w.layout.numel for w in windows)
+
+
+def _refuse_aliasing(target: TensorBase, operands: Any, grows: bool = False) -> None:
+    for operand in operands:
+        if isinstance(operand, TensorBase) and (_overlap(target, operand) or (grows and operand is target)):
+            raise RuntimeError(
+                "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
+                "single memory location; clone() the input first"
+            )
+
+
+def apart_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
+    """Like `into`, but `out` may share no memory with the operands, even in the very same places."""
+    if isinstance(out, TensorBase):
+        _refuse_aliasing(out, operands, grows=result._type.numel > 0)
+    return into(out, result)
+
+
+def exactly_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
+    """Like `apart_into`, for ops that do not convert their result either."""
+    if out is None:
+        return result
+    if isinstance(out, TensorBase) and out.dtype is not result.dtype:
+        raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
+    return apart_into(out, result, *operands)
+
+
+def apart_inplace(op: F) -> F:
+    """Like `inplace`, but the other operands may share no memory with the one that is written."""
+    write = inplace(op)
+
+    @functools.wraps(write)
+    def method(self: Tensor, *arguments: Any, **keywords: Any) -> Any:
+        _refuse_aliasing(self, (*arguments, *keywords.values()))
+        return write(self, *arguments, **keywords)
+
+    return method  # type: ignore[return-value]
