@@ -65,7 +65,7 @@ def _scattered(
     if not isinstance(index, TensorBase) or index._type.numel:
         require_index(name, index)
         require_within(name, index, input, "self", dim)
-        if isinstance(src, TensorBase):
+        if isinstance(src, TensorBase._concrete):
             require_within(name, index, src, "src")
         check_index(index, sizes_of(input)[dim], name, RuntimeError)
     return record(_scatter, input, index, src, dim=dim, reduce=reduce, include_self=include_self)

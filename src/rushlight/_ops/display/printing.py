@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -96,5 +97,5 @@ def _format(self: Tensor, format_spec: str) -> str:
 
 class PrintingMethods:
     __slots__ = ()
-    __repr__ = _repr
+    __repr__: ClassVar[Callable[..., str]] = _repr  # Loosely typed, so that an override may omit the keyword.
     __format__ = _format
