@@ -1,1 +1,44 @@
-"""Matrix decompositions, solvers and norms."""
+"""Linear algebra on batches of matrices: factorisations, solvers and norms."""
+
+from rushlight._errors import LinAlgError as LinAlgError
+from rushlight._ops.linear.contractions import cross as cross
+from rushlight._ops.linear.contractions import diagonal as diagonal
+from rushlight._ops.linear.contractions import multi_dot as multi_dot
+from rushlight._ops.linear.contractions import vecdot as vecdot
+from rushlight._ops.linear.eigen import eig as eig
+from rushlight._ops.linear.eigen import eigh as eigh
+from rushlight._ops.linear.eigen import eigvals as eigvals
+from rushlight._ops.linear.eigen import eigvalsh as eigvalsh
+from rushlight._ops.linear.eigen import svd as svd
+from rushlight._ops.linear.eigen import svdvals as svdvals
+from rushlight._ops.linear.elimination import det as det
+from rushlight._ops.linear.elimination import inv as inv
+from rushlight._ops.linear.elimination import inv_ex as inv_ex
+from rushlight._ops.linear.elimination import lu as lu
+from rushlight._ops.linear.elimination import lu_factor as lu_factor
+from rushlight._ops.linear.elimination import lu_factor_ex as lu_factor_ex
+from rushlight._ops.linear.elimination import lu_solve as lu_solve
+from rushlight._ops.linear.elimination import slogdet as slogdet
+from rushlight._ops.linear.elimination import solve as solve
+from rushlight._ops.linear.elimination import solve_ex as solve_ex
+from rushlight._ops.linear.elimination import tensorinv as tensorinv
+from rushlight._ops.linear.elimination import tensorsolve as tensorsolve
+from rushlight._ops.linear.indefinite import ldl_factor as ldl_factor
+from rushlight._ops.linear.indefinite import ldl_factor_ex as ldl_factor_ex
+from rushlight._ops.linear.indefinite import ldl_solve as ldl_solve
+from rushlight._ops.linear.least_squares import lstsq as lstsq
+from rushlight._ops.linear.least_squares import matrix_rank as matrix_rank
+from rushlight._ops.linear.least_squares import pinv as pinv
+from rushlight._ops.linear.norms import cond as cond
+from rushlight._ops.linear.norms import matrix_norm as matrix_norm
+from rushlight._ops.linear.norms import norm as norm
+from rushlight._ops.linear.orthogonal import householder_product as householder_product
+from rushlight._ops.linear.orthogonal import qr as qr
+from rushlight._ops.linear.powers import matrix_exp as matrix_exp
+from rushlight._ops.linear.powers import matrix_power as matrix_power
+from rushlight._ops.linear.powers import vander as vander
+from rushlight._ops.linear.products import matmul as matmul
+from rushlight._ops.linear.triangular import cholesky as cholesky
+from rushlight._ops.linear.triangular import cholesky_ex as cholesky_ex
+from rushlight._ops.linear.triangular import solve_triangular as solve_triangular
+from rushlight._ops.reduction.norms import vector_norm as vector_norm

@@ -129,6 +129,8 @@ def einsum(*args: Any) -> Tensor:
     if not isinstance(equation, str) or not all(isinstance(operand, TensorBase) for operand in operands):
         raise TypeError(f"einsum(): expected a string and Tensors, got {', '.join(type(a).__name__ for a in args)}")
     terms, result = _labels(equation, tuple([operand._type.ndim for operand in operands]))
-    if len(terms) == 1 and len(set(terms[0])) == len(result):
+    sums = len(set("".join(terms))) > len(result)
+    if len(terms) == 1 and not sums:
         return _rearranged(operands[0], terms[0], result)
-    return record(_einsum, *autocast_lower(*operands), terms=terms, result=result, precision=precision())
+    factors = autocast_lower(*operands) if sums and len(terms) > 1 else operands
+    return record(_einsum, *factors, terms=terms, result=result, precision=precision())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -26,6 +27,7 @@ from rushlight._base import (
     require_kind,
     widened,
 )
+from rushlight._device import CPU
 from rushlight._dtypes import Category, computing_type, dtype, float32, from_numpy_dtype
 from rushlight._ops.linear.operands import into_exactly, require_ranks, require_same_dtype
 from rushlight._shapes import broadcast
@@ -136,9 +138,14 @@ def bmm(input: Tensor, mat2: Tensor, out_dtype: dtype | None = None, *, out: Ten
     return into_exactly(out, record(_bmm, *autocast_lower(input, mat2), precision=precision(), to=out_dtype))
 
 
+def _autocast_off_cpu(*tensors: Tensor) -> Sequence[Tensor]:
+    """Autocast lowers a product with a vector only on an accelerator."""
+    return tensors if tensors[0].device is CPU else autocast_lower(*tensors)
+
+
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the product of a matrix and a vector."""
-    return into_exactly(out, record(_mv, *autocast_lower(input, vec), precision=precision()))
+    return into_exactly(out, record(_mv, *_autocast_off_cpu(input, vec), precision=precision()))
 
 
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -215,9 +222,9 @@ def _scales(beta: Any, alpha: Any) -> tuple[Any, Any]:
 
 
 def _add_product(
-    fn: Any, tensors: tuple[Tensor, ...], beta: Number, alpha: Number, out: Tensor | None, to: dtype | None = None
+    fn: Any, tensors: Sequence[Tensor], beta: Number, alpha: Number, out: Tensor | None, to: dtype | None = None
 ) -> Tensor:
-    operands = (*autocast_lower(*tensors), *_scales(beta, alpha))
+    operands = (*tensors, *_scales(beta, alpha))
     return into_exactly(out, record(fn, *operands, precision=precision(), used=bool(beta != 0), to=to))
 
 
@@ -232,14 +239,14 @@ def addmm(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return `beta * input + alpha * (mat1 @ mat2)`."""
-    return _add_product(_addmm, (input, mat1, mat2), beta, alpha, out, out_dtype)
+    return _add_product(_addmm, autocast_lower(input, mat1, mat2), beta, alpha, out, out_dtype)
 
 
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
     """Return `beta * input + alpha * (mat @ vec)`."""
-    return _add_product(_addmv, (input, mat, vec), beta, alpha, out)
+    return _add_product(_addmv, _autocast_off_cpu(input, mat, vec), beta, alpha, out)
 
 
 def baddbmm(
@@ -253,14 +260,14 @@ def baddbmm(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return `beta * input + alpha * (batch1 @ batch2)` for two batches of matrices."""
-    return _add_product(_baddbmm, (input, batch1, batch2), beta, alpha, out, out_dtype)
+    return _add_product(_baddbmm, autocast_lower(input, batch1, batch2), beta, alpha, out, out_dtype)
 
 
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
     """Return `beta * input` plus `alpha` times the sum of the products of two batches of matrices."""
-    return _add_product(_addbmm, (input, batch1, batch2), beta, alpha, out)
+    return _add_product(_addbmm, autocast_lower(input, batch1, batch2), beta, alpha, out)
 
 
 @widened

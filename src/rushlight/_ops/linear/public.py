@@ -1,6 +1,37 @@
 """The names that this family adds to the top-level package."""
 
+from rushlight._ops.linear.contractions import chain_matmul as chain_matmul
+from rushlight._ops.linear.contractions import inner as inner
+from rushlight._ops.linear.contractions import kron as kron
+from rushlight._ops.linear.contractions import tensordot as tensordot
+from rushlight._ops.linear.distances import cdist as cdist
+from rushlight._ops.linear.distances import pdist as pdist
 from rushlight._ops.linear.einsum import einsum as einsum
+from rushlight._ops.linear.elimination import logdet as logdet
+from rushlight._ops.linear.elimination import lu_unpack as lu_unpack
+from rushlight._ops.linear.low_rank import pca_lowrank as pca_lowrank
+from rushlight._ops.linear.low_rank import svd_lowrank as svd_lowrank
+from rushlight._ops.linear.older_forms import cholesky as cholesky
+from rushlight._ops.linear.older_forms import cross as cross
+from rushlight._ops.linear.older_forms import det as det
+from rushlight._ops.linear.older_forms import eig as eig
+from rushlight._ops.linear.older_forms import inverse as inverse
+from rushlight._ops.linear.older_forms import lstsq as lstsq
+from rushlight._ops.linear.older_forms import lu as lu
+from rushlight._ops.linear.older_forms import lu_solve as lu_solve
+from rushlight._ops.linear.older_forms import matrix_rank as matrix_rank
+from rushlight._ops.linear.older_forms import orgqr as orgqr
+from rushlight._ops.linear.older_forms import pinverse as pinverse
+from rushlight._ops.linear.older_forms import qr as qr
+from rushlight._ops.linear.older_forms import slogdet as slogdet
+from rushlight._ops.linear.older_forms import solve as solve
+from rushlight._ops.linear.older_forms import svd as svd
+from rushlight._ops.linear.older_forms import symeig as symeig
+from rushlight._ops.linear.older_forms import triangular_solve as triangular_solve
+from rushlight._ops.linear.orthogonal import geqrf as geqrf
+from rushlight._ops.linear.orthogonal import ormqr as ormqr
+from rushlight._ops.linear.powers import matrix_exp as matrix_exp
+from rushlight._ops.linear.powers import matrix_power as matrix_power
 from rushlight._ops.linear.products import addbmm as addbmm
 from rushlight._ops.linear.products import addmm as addmm
 from rushlight._ops.linear.products import addmv as addmv
@@ -13,5 +44,7 @@ from rushlight._ops.linear.products import mm as mm
 from rushlight._ops.linear.products import mv as mv
 from rushlight._ops.linear.products import outer as outer
 from rushlight._ops.linear.products import vdot as vdot
+from rushlight._ops.linear.triangular import cholesky_inverse as cholesky_inverse
+from rushlight._ops.linear.triangular import cholesky_solve as cholesky_solve
 
 ger = outer
