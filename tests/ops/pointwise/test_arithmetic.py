@@ -41,3 +41,11 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+def test_scale_may_come_first_with_a_warning():
+    case = Case(
+        lambda t, x, y: (x.add(2, y), x.sub_(0.5, y).addcmul_(3, y, y).addcdiv_(-1, y, y)), floats(3), floats(3)
+    )
+    with pytest.warns(UserWarning, match="deprecated"):
+        assert_matches_pytorch(case)

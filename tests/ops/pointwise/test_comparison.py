@@ -23,6 +23,7 @@ CASES = {
     "isclose-is-asymmetric": Case(
         lambda t, x, y: (x.isclose(y, 0.5, 0), y.isclose(x, 0.5, 0)), exactly([1], "uint8"), exactly([2], "uint8")
     ),
+    "isclose-exact": Case(lambda t, x: x.isclose(x + 1, 0, 0), exactly([2**53], "int64")),
     "isclose-dtypes": Case(lambda t, x: x.isclose(x.double()), floats(2), raises=RuntimeError),
     "isclose-negative-tolerance": Case(lambda t, x: x.allclose(x, atol=-1), floats(2), raises=RuntimeError),
 }

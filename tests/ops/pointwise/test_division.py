@@ -10,7 +10,7 @@ def divisions(t, x, y):
 
 CASES = {
     "half-quotient-rounds-first": Case(
-        lambda t, x: x.div(x * 0 + 0.1, rounding_mode="trunc") == 10, exactly([1], "bfloat16")
+        lambda t, x: x.div(x * 0 + 0.1, rounding_mode="trunc") == 10, exactly([1, 1], "bfloat16")
     ),
     "gradients": each("div true_divide remainder fmod", floats(2, 3, low=-9, high=9), floats(3, low=0.5), order=2),
     "complex": Case(
@@ -27,6 +27,7 @@ CASES = {
     "by-number-zero": Case(lambda t, x: x // 0, ints(2), raises=RuntimeError),
     "by-tensor-zero": Case(lambda t, x: x % (x - x), ints(2), raises=RuntimeError),
     "by-computed-zero": Case(lambda t, x: (5 // (x * 0).long()).tolist(), floats(2, grad=False), raises=RuntimeError),
+    "by-wrapped-zero": Case(lambda t, x: x // 256, ints(2, dtype="uint8", low=0), raises=RuntimeError),
     "nothing-by-zero": Case(lambda t, x: x // 0, ints(0)),
     "unknown-mode": Case(lambda t, x: x.div(2, rounding_mode="up"), floats(2), raises=RuntimeError),
     "in-place-on-ints": Case(lambda t, x: x.div_(2), ints(2), raises=RuntimeError),

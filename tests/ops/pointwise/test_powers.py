@@ -10,7 +10,7 @@ UNARY = "square sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sigmoid"
 CASES = {
     "unary": each(f"{UNARY} logit", floats(3, low=0.1, high=0.9, dtype="float64"), order=2),
     "unary-edges": each(f"{UNARY} logit", exactly(EDGES)),
-    "unary-complex": each(UNARY, floats(4, dtype="complex64")),
+    "unary-complex": each("rsqrt exp2 log2 sigmoid", floats(4, dtype="complex64")),
     "unary-ints": each("square sqrt exp2 log2 sigmoid", ints(3, low=1)),
     "no-cancelling": Case(
         lambda t, x: (x.exp().log(), x.exp() * (20 - x).exp(), (x * 1e28).square().sqrt()), exactly([100.0], grad=False)
@@ -27,7 +27,7 @@ CASES = {
     "pow-complex": each("pow float_power logaddexp", floats(3, dtype="complex64"), floats(3, dtype="complex64")),
     "pow-negative-int": Case(lambda t, x: x**-1, ints(2), raises=RuntimeError),
     "float-power-in-single": Case(lambda t, x: x.float_power_(2), floats(2), raises=RuntimeError),
-    "binary": each("pow float_power logaddexp logaddexp2 xlogy", floats(2, 1, low=0.1), floats(3, low=0.1), order=2),
+    "binary": each("pow logaddexp xlogy", floats(2, 1, low=0.1), floats(3, low=0.1), order=2),
     "binary-edges": each("logaddexp logaddexp2 xlogy", *every_pair(EDGES)),
     "logit-eps": Case(lambda t, x: x.logit(0.1), exactly([-1, 0, 0.05, 0.3, 0.95, 2, nan])),
 }

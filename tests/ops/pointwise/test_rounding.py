@@ -17,6 +17,7 @@ CASES = {
     "heaviside-dtypes": Case(lambda t, x: x.heaviside(x.float()), ints(2), raises=RuntimeError),
     "nextafter": Case(lambda t, x, y: (x.nextafter(y) - x) * 2**10, *every_pair([-1, 1, 3], "bfloat16", grad=False)),
     "ldexp": Case(lambda t, x, y, n: (x.ldexp(y), x.detach().ldexp(n), n.ldexp(n)), floats(3), floats(3), ints(3)),
+    "ldexp-far": Case(lambda t, x, n: x.ldexp(n), exactly([1e-30], grad=False), exactly([200], "int32")),
     "frexp": Case(lambda t, x: (x.frexp().mantissa, t.frexp(x).exponent), exactly([-6.0, 0.0, 0.3, 1.0, 1e20])),
     "frexp-of-ints": Case(lambda t, x: x.frexp(), ints(2), raises=RuntimeError),
 }

@@ -31,6 +31,7 @@ CASES = {
     "clamp-shields-sqrt": Case(
         lambda t, x, y: (x.clamp(min=0).sqrt(), y.maximum(y * 0).sqrt()), exactly([-1, 4]), exactly([4])
     ),
+    "clamp-overflow": Case(lambda t, x: x.clamp(max=300), ints(2, dtype="int8"), raises=RuntimeError),
     "clamp-without-bounds": Case(lambda t, x: x.clamp(), floats(2), raises=RuntimeError),
     "nan-to-num": Case(lambda t, x: (x.nan_to_num(), x.half().nan_to_num(), x.nan_to_num(1, 2, 3)), exactly(EDGES)),
     "nan-to-num-other-kinds": Case(

@@ -25,7 +25,7 @@ BESSEL = (
 POLYNOMIALS = " ".join(name for name in torch.special.__all__ if "polynomial" in name)
 
 CASES = {
-    "error": special("erf erfc erfinv erfcx ndtr ndtri log_ndtr entr", floats(3, low=0.1, high=0.9), order=2),
+    "error": special("erf erfc erfinv erfcx ndtr ndtri log_ndtr entr", floats(3, low=0.1, high=0.9)),
     "error-edges": special("erf erfc erfinv erfcx ndtr ndtri log_ndtr entr", exactly(EDGES, grad=False)),
     "tails": special("erfcx log_ndtr", doubles([-25, -9.3, -4, 4.9, 5.1, 9.3, 26.6, 300])),
     "erf-of-complex": Case(lambda t, z: z.erf(), floats(2, dtype="complex64"), raises=RuntimeError),

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -28,6 +31,9 @@ from rushlight._ops.pointwise.helpers import (
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
+
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _factor(name: str, factor: Any, input: Any, *others: Any) -> Any:
@@ -63,7 +69,7 @@ def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, ou
     """Return `input - alpha * other`."""
     for operand in (input, other):
         if operand._type.dtype is bool_ if isinstance(operand, TensorBase) else type(operand) is bool:
-            raise NotImplementedError(
+            raise RuntimeError(
                 "Subtraction, the `-` operator, with a bool tensor is not supported; use `~` to invert a mask, "
                 "or `^` to compare two"
             )
@@ -87,7 +93,7 @@ def mul(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = 
 
 def _neg(x: Array) -> Array:
     if x.dtype == bool:
-        raise NotImplementedError("Negation, the `-` operator, on a bool tensor is not supported; use `~` to invert it")
+        raise RuntimeError("Negation, the `-` operator, on a bool tensor is not supported; use `~` to invert it")
     return lax.neg(x)
 
 
@@ -154,29 +160,42 @@ def result_type(tensor: Tensor | Number, other: Tensor | Number) -> dtype:
     return common_dtype(tensor, other)
 
 
+def _scale_may_lead(method: F, scale: str, operands: int) -> F:
+    """Let a method take its scale by position before its operands, as in the `p.add_(-lr, grad)` of older code."""
+
+    @functools.wraps(method)
+    def wrapper(self: Tensor, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) != operands + 1:
+            return method(self, *arguments, **keywords)
+        warnings.warn(f"This overload of {method.__name__} is deprecated; pass the scale as `{scale}=`", stacklevel=2)
+        return method(self, *arguments[1:], **{scale: arguments[0]}, **keywords)
+
+    return wrapper  # type: ignore[return-value]
+
+
 class ArithmeticMethods:
     __slots__ = ()
-    add = add
-    add_ = inplace(add)
-    sub = subtract = sub
-    sub_ = subtract_ = inplace(sub)
+    __add__ = binary_operator(add)
+    __radd__ = commuted(add)
+    __iadd__ = binary_operator(inplace(add))
+    __sub__ = binary_operator(sub)
+    __rsub__ = reflected_operator(sub)
+    __isub__ = binary_operator(inplace(sub))
+    __mul__ = binary_operator(mul)
+    __rmul__ = commuted(mul)
+    __imul__ = binary_operator(inplace(mul))
+    add_ = _scale_may_lead(inplace(add), "alpha", 1)
+    add = _scale_may_lead(add, "alpha", 1)
+    sub_ = subtract_ = _scale_may_lead(inplace(sub), "alpha", 1)
+    sub = subtract = _scale_may_lead(sub, "alpha", 1)
+    addcmul_ = _scale_may_lead(inplace(addcmul), "value", 2)
+    addcmul = _scale_may_lead(addcmul, "value", 2)
+    addcdiv_ = _scale_may_lead(inplace(addcdiv), "value", 2)
+    addcdiv = _scale_may_lead(addcdiv, "value", 2)
     mul = multiply = mul
     mul_ = multiply_ = inplace(mul)
     neg = negative = __neg__ = neg
     neg_ = negative_ = inplace(neg)
     positive = __pos__ = positive
-    addcmul = addcmul
-    addcmul_ = inplace(addcmul)
-    addcdiv = addcdiv
-    addcdiv_ = inplace(addcdiv)
     lerp = lerp
     lerp_ = inplace(lerp)
-    __add__ = binary_operator(add)
-    __radd__ = commuted(add)
-    __iadd__ = binary_operator(add_)
-    __sub__ = binary_operator(sub)
-    __rsub__ = reflected_operator(sub)
-    __isub__ = binary_operator(sub_)
-    __mul__ = binary_operator(mul)
-    __rmul__ = commuted(mul)
-    __imul__ = binary_operator(mul_)

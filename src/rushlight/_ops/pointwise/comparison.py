@@ -101,8 +101,8 @@ def _isclose(x: Array, y: Array, rtol: Array, atol: Array, equal_nan: bool) -> A
     same = (x == y) | ((x != x) & (y != y)) if equal_nan else x == y
     if not jnp.issubdtype(x.dtype, jnp.inexact):
         x, y = x.astype(jnp.float32), y.astype(jnp.float32)
-    error = abs(x - y)
-    return same | (jnp.isfinite(error) & (error <= atol + abs(rtol * y)))
+    error, allowed = abs(x - y), atol + abs(rtol * y)
+    return same | (jnp.isfinite(error) & (error <= allowed) & (allowed > 0))
 
 
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:

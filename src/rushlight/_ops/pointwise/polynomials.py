@@ -11,7 +11,6 @@ from jax import Array, lax
 from rushlight._base import (
     TO_FLOAT,
     Number,
-    TensorBase,
     pointwise,
     require_kind,
 )
@@ -62,7 +61,7 @@ def _polynomial(x: Array, n: Array, family: _Family, shifted: bool) -> Array:
 
 def _evaluate(family: _Family, input: Any, n: Any, out: Tensor | None, shifted: bool = False) -> Tensor:
     require_any_tensor("polynomial", input, n)
-    operands = [operand.detach() if isinstance(operand, TensorBase) else operand for operand in (input, n)]
+    operands = [x.detach() if hasattr(x, "detach") else x for x in (input, n)]
     return pointwise(_polynomial, *operands, promote=TO_FLOAT, out=out, family=family, shifted=shifted)
 
 

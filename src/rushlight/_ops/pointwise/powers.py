@@ -224,7 +224,7 @@ def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _logit_tangent(t: Array, _: Array, x: Array, eps: Array | None) -> Array:
-    slope = 1 / (x * (1 - x))
+    slope = 1 / abs(x * (1 - x))
     if eps is None:
         return t * jnp.where((x < 0) | (x > 1), jnp.nan, slope)
     return t * jnp.where((x < eps) | (x > 1 - eps), 0, slope)

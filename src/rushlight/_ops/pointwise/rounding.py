@@ -147,7 +147,10 @@ def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Ten
 
 
 def _ldexp(x: Array, exponent: Array) -> Array:
-    return x * jnp.power(jnp.full_like(exponent, 2), exponent)
+    """Scale in two steps, since the power of two alone may overflow where the product does not."""
+    first = lax.stop_gradient(jnp.where(jnp.isfinite(exponent), jnp.trunc(exponent.real / 2), 0))
+    two = jnp.full_like(exponent, 2)
+    return x * jnp.power(two, first) * jnp.power(two, exponent - first)
 
 
 def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -16,6 +16,7 @@ from rushlight._base import (
     cast,
     common_dtype,
     inplace,
+    into,
     pointwise,
     require_kind,
 )
@@ -127,8 +128,8 @@ def fmin(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _input_tangent(t: Array, _: Array, x: Array, low: Array | None, high: Array | None) -> Array:
-    inside = x <= high if low is None else x >= low if high is None else (x >= low) & (x <= high)
-    return jnp.where(inside, t, 0)
+    t = t if low is None else jnp.where(x >= low, t, 0)
+    return t if high is None else jnp.where(x <= high, t, 0)
 
 
 def _low_tangent(t: Array, _: Array, x: Array, low: Array, high: Array | None) -> Array:
@@ -153,7 +154,11 @@ def clamp(
     require_tensors("clamp", input)
     if min is None and max is None:
         raise RuntimeError("clamp: At least one of 'min' or 'max' must not be None")
-    return pointwise(_clamp_1, input, min, max, out=out)
+    result = pointwise(_clamp_1, input, min, max)
+    for bound in (min, max):
+        if bound is not None and not isinstance(bound, TensorBase):
+            require_fits(bound, result._type.dtype)
+    return into(out, result, input, min, max)
 
 
 def clamp_min(input: Tensor, min: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -185,7 +190,7 @@ def nan_to_num(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return `input` with NaN and the infinities replaced, by default with zero and the extreme finite numbers."""
-    return pointwise(_nan_to_num, input, nan or 0.0, posinf, neginf, promote=AS_GIVEN, out=out)
+    return pointwise(_nan_to_num, input, 0.0 if nan is None else nan, posinf, neginf, promote=AS_GIVEN, out=out)
 
 
 class SelectionMethods:
