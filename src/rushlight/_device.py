@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from typing import Any
 
@@ -78,6 +79,15 @@ CPU = device("cpu")
 META = device("meta")
 _default = CPU
 
+moves_implicitly = False
+"""Whether CPU tensors may meet an accelerator's, and `numpy()` may copy. For scripts that never mention devices."""
+
+SIMULATED = int(os.environ.get("RUSHLIGHT_SIMULATED_DEVICES") or 0)
+"""How many extra JAX CPU devices stand in for accelerators."""
+
+if SIMULATED:
+    jax.config.update("jax_num_cpu_devices", 1 + SIMULATED)
+
 
 def get_default_device() -> device:
     """Return the device that factories use when they are given none."""
@@ -116,6 +126,8 @@ def resolve(spec: Any) -> device:
 @functools.cache
 def accelerators() -> list[Any]:
     """Return this process's JAX devices that go by the name of "cuda"."""
+    if SIMULATED:
+        return list(jax.local_devices(backend="cpu")[1:])
     return [found for found in jax.local_devices() if found.platform != "cpu"]
 
 

@@ -17,6 +17,7 @@ from rushlight._base.writing import store
 from rushlight._graph import nodes
 from rushlight._graph.backward import run_backward
 from rushlight._graph.nodes import Edge, Gradient
+from rushlight._trace.values import Form
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 def accumulate(tensor: Tensor, gradient: Gradient) -> None:
     """Add a gradient into `tensor.grad`: in place, unless the gradient has a history of its own."""
     held = tensor._grad
+    if gradient[0].type.form is Form.TRACER:
+        tensor._storage.require_inside()
     if gradient[0].type.dtype is not tensor._type.dtype:  # The tensor's `data` was replaced after the forward pass.
         gradient = as_gradient(convert(wrap(*gradient), tensor._type.dtype))
     if held is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from jax.extend.core import find_top_trace
 
 from rushlight._device import device
 from rushlight._dtypes import dtype
@@ -13,7 +14,7 @@ from rushlight._graph.nodes import Edge
 from rushlight._shapes import Shape, Size, inverse_order
 from rushlight._trace.layout import Layout, dense
 from rushlight._trace.recording import on_host
-from rushlight._trace.values import ArrayType, Host, Value, host_value, is_exclusive, references
+from rushlight._trace.values import ArrayType, Form, Host, Value, host_value, is_exclusive, references
 from rushlight._trace.windows import Window
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Storage:
     dimensions count as nested in `order`, so that a result can have PyTorch's strides without being transposed.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "inference", "memory", "order", "type", "value", "version")
+    __slots__ = ("__dict__", "__weakref__", "inference", "memory", "order", "scope", "type", "value", "version")
     memory: Host
 
     def __init__(self, kind: ArrayType, value: Value | None, order: Shape | None = None) -> None:
@@ -38,6 +39,16 @@ class Storage:
         self.order = order
         self.version = 0
         self.inference = modes.inference
+        self.scope = id(find_top_trace(()))  # The JAX transformation that it was made inside, if any.
+
+    def require_inside(self) -> None:
+        """Refuse to let a tracer escape from a JAX transformation into this storage."""
+        traced = self.value is not None and self.value.type.form is Form.TRACER
+        if self.value is None or not (traced or self.scope == id(find_top_trace(()))):
+            raise RuntimeError(
+                "cannot write a traced value into a tensor made outside this JAX transformation; "
+                "pass the tensor in as an argument and return the new one"
+            )
 
     def share(self) -> Host:
         """Make this storage host-backed, and return its memory."""

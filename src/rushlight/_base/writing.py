@@ -14,12 +14,13 @@ from rushlight._base.reading import read
 from rushlight._base.recording import Pure, convert, elementwise, filled, run, with_layout_of
 from rushlight._base.state import Storage, TensorBase, adopt, assemble, is_whole, window_of, wrap
 from rushlight._base.viewing import edge_of, is_user_leaf, rewrite_base, set_edge
+from rushlight._device import CPU
 from rushlight._dtypes import can_cast, dtype
 from rushlight._graph.modes import modes
 from rushlight._graph.nodes import transfer
 from rushlight._trace.layout import dense
 from rushlight._trace.recording import apply, are_at_hand, on_host
-from rushlight._trace.values import Form, Value
+from rushlight._trace.values import Form, Value, to_numpy
 from rushlight._trace.windows import Window, host_window, window_op
 
 if TYPE_CHECKING:
@@ -150,6 +151,8 @@ def store(target: TensorBase, value: Value) -> None:
     storage, window = target._storage, target._window
     if storage.inference and not modes.inference:
         raise RuntimeError("Inplace update to inference tensor outside InferenceMode is not allowed; clone() it first")
+    if value.type.form is Form.TRACER:
+        storage.require_inside()
     if storage.value is None and storage.reclaim() is None:
         if not storage.memory.flags.writeable:
             raise RuntimeError("this tensor shares the memory of a read-only NumPy array; clone() it before writing")
@@ -170,12 +173,12 @@ def store(target: TensorBase, value: Value) -> None:
 
 def _stored_on_host(storage: Storage, window: Window, value: Value) -> bool:
     """Write finished numbers straight into an ndarray that only this storage can see, if there is one."""
-    if value.type.form is not Form.ARRAY or storage.order is not None or not are_at_hand((value,)):
+    if value.type.form is not Form.ARRAY or value.type.device is not CPU or not are_at_hand((value,)):
         return False
-    memory = storage.private_array()
+    memory = storage.private_array() if storage.order is None else None
     if memory is None:
         return False
-    host_window(memory, window.layout, window.dtype, window.offset)[...] = value.data
+    host_window(memory, window.layout, window.dtype, window.offset)[...] = to_numpy(value.data)
     return True
 
 

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from rushlight._device import META, device
@@ -209,11 +210,11 @@ def transfer(variable: Gradient, place: device) -> Gradient:
     """Return a value on another device, with a history if it had one."""
     value, edge = variable
     kind = array_type(value.type.shape, value.type.dtype, place, value.type.form)
-    if place is META:
-        moved = Value(kind)
-    else:
-        moved = Value(kind, value.data if kind.form is Form.TRACER else xla.put(finish(value), place))
-        value.donatable = False  # The transfer may still be reading it.
+    data = None if place is META else finish(value)
+    if isinstance(data, jax.Array) and kind.form is not Form.TRACER:
+        data, value.donatable = xla.put(data, place), False  # The two may share a buffer.
+    # An ndarray goes to its device with the first program that reads it.
+    moved = Value(kind, data)
     if edge is None:
         return moved, None
     node = Transfer("to", (kind,), (edge,))

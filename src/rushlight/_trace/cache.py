@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from rushlight._device import CPU, device
 from rushlight._trace import settings
@@ -12,6 +13,8 @@ from rushlight._trace.cost import compile_seconds
 from rushlight._trace.program import Node, Program
 
 HOT_RUNS = 32
+_HOT_RUNS_ON_ACCELERATOR = 8
+_MOST_BYTES_ON_HOST = 2**22
 _QUICK_COMPILE = 8.0  # Seconds.
 _LAUNCH_SECONDS = 30e-6
 _MOST_COLD, _MOST_COMPILED = 512, 256
@@ -24,9 +27,11 @@ _misses = itertools.count(1)
 _evicting = threading.Lock()
 
 
-def program_for(nodes: Sequence[Node], outputs: Sequence[int], checks: Sequence[int], place: device) -> Program:
+def program_for(
+    nodes: Sequence[Node], outputs: Sequence[int], checks: Sequence[int], shardings: tuple[Any, ...], place: device
+) -> Program:
     """Return the program that computes these slots of a trace."""
-    key = (tuple(nodes), tuple(outputs), tuple(checks))
+    key = (tuple(nodes), tuple(outputs), tuple(checks), shardings)
     program = programs.get(key)
     if program is None:
         _make_room()
@@ -55,8 +60,11 @@ def _make_room() -> None:
 
 def is_hot(program: Program) -> bool:
     """Tell whether to compile a program now instead of interpreting it once more."""
-    if program.device is not CPU or settings.tier is not None:
-        return program.device is not CPU or settings.tier is settings.Tier.FUSED
+    if program.shardings or settings.tier is not None:
+        return bool(program.shardings) or settings.tier is settings.Tier.FUSED
+    if program.device is not CPU:
+        # Tiny one-off work is quicker on the host than compiled, but a loop belongs on the device it asked for.
+        return program.runs >= _HOT_RUNS_ON_ACCELERATOR or program.largest_bytes > _MOST_BYTES_ON_HOST
     saving = program.interpreting_seconds - _LAUNCH_SECONDS
     price = compile_seconds(program.primitives)
     return saving > 0 and (program.runs * saving > price or (program.runs >= HOT_RUNS and price < _QUICK_COMPILE))

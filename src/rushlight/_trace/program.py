@@ -1,21 +1,21 @@
-"""A trace with its data taken out: the ops that lead to the wanted results, and the two ways to run them."""
+"""A trace with its data taken out: the ops that lead to the wanted results, and how to interpret them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from rushlight import _dtypes
-from rushlight._device import CPU, device
-from rushlight._trace import counters, xla
+from rushlight._device import device
+from rushlight._trace import counters
 from rushlight._trace.interpreter import last_uses
 from rushlight._trace.signature import Signature
-from rushlight._trace.values import ArrayType, Form, Value, references, to_numpy
+from rushlight._trace.values import ArrayType, Value, references, to_numpy
+
+if TYPE_CHECKING:
+    from rushlight._trace.executable import Executable
 
 Node = tuple[Any, ...] | None
 """A signature and the slots of its operands. Its results take this slot and those of the `None`s after it.
@@ -38,10 +38,18 @@ class Step(NamedTuple):
 class Program:
     """Computes `outputs`, and then one array of the boolean `checks` if there are any."""
 
-    def __init__(self, nodes: Sequence[Node], outputs: Sequence[int], checks: Sequence[int], place: device) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        outputs: Sequence[int],
+        checks: Sequence[int],
+        shardings: Sequence[Any],
+        place: device,
+    ) -> None:
         self.size = len(nodes)
         self.outputs = outputs
         self.checks = checks
+        self.shardings = shardings  # For each input, how it is spread over several devices; empty if none is.
         self.device = place
         self.steps = live_steps(nodes, (*outputs, *checks))
         self.input_types: dict[int, ArrayType] = {
@@ -65,6 +73,11 @@ class Program:
     def interpreting_seconds(self) -> float:
         """An estimate of what one interpreted run costs beyond a compiled one."""
         return sum(step.signature.cost.seconds for step in self.steps)
+
+    @cached_property
+    def largest_bytes(self) -> int:
+        """The size of the largest array that the program touches."""
+        return max(kind.nbytes for step in self.steps for kind in step.signature.operands + step.signature.results)
 
     @cached_property
     def successors(self) -> dict[int, int]:
@@ -153,73 +166,3 @@ def live_steps(nodes: Sequence[Node], wanted_slots: Sequence[int]) -> list[Step]
 def is_unheld(inputs: list[Value], index: int) -> bool:
     """Tell whether only the trace being flushed still holds one of its inputs."""
     return references(inputs, index) == 1
-
-
-class Executable:
-    """A program compiled by XLA.
-
-    Which inputs are donated is fixed here and is no part of the cache key. One that turns out to be held at a launch
-    is copied first, so keeping a snapshot of a parameter never causes a compilation.
-    """
-
-    def __init__(self, program: Program) -> None:
-        types, checks = program.input_types, program.checks
-        numbers = [index for index, kind in types.items() if kind.form is Form.NUMBER and not kind.dtype.is_complex]
-        floats = [index for index in numbers if types[index].dtype is _dtypes.float64]
-        packs = ((floats, np.float64), ([index for index in numbers if index not in set(floats)], np.int64))
-        self._packs = [(indices, dtype) for indices, dtype in packs if indices]
-        self._donated = list(program.consumed)
-        self._borrowed = sorted(types.keys() - numbers - program.consumed.keys())
-        self._place = program.device
-        # JAX gives each donated buffer to the first output of its type, so successors come first and in order.
-        order = list(dict.fromkeys((*program.consumed.values(), *program.outputs)))
-        positions = {slot: position for position, slot in enumerate(order)}
-        self._positions = [positions[slot] for slot in program.outputs] + [len(order)] * bool(checks)
-        arrays = self._donated + self._borrowed
-
-        def step(*arguments: Any) -> list[Any]:
-            inputs = dict(zip(arrays, arguments, strict=False))
-            for (indices, _), pack in zip(self._packs, arguments[len(arrays) :], strict=True):
-                for position, index in enumerate(indices):
-                    inputs[index] = jax.lax.index_in_dim(pack, position, keepdims=False).astype(
-                        types[index].dtype._numpy
-                    )
-            slots = program.emit(inputs)
-            return [slots[slot] for slot in order] + ([jnp.stack([slots[slot] for slot in checks])] if checks else [])
-
-        abstract = [types[index].abstract() for index in arrays]
-        abstract += [jax.ShapeDtypeStruct((len(indices),), dtype) for indices, dtype in self._packs]
-        self._call: Callable[..., Any] = xla.compile_function(step, abstract, self._place, range(len(self._donated)))
-
-    def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:
-        """Start the program and return its results, which may still be being computed."""
-        with jax.enable_x64(True):
-            arguments = [
-                inputs[index].data
-                if donate and inputs[index].donatable and is_unheld(inputs, index)
-                else self._spare(inputs[index].data)
-                for index in self._donated
-            ]
-            arguments += [
-                value.data if value.donatable and value.type.device is self._place else self._resident(value)
-                for value in map(inputs.__getitem__, self._borrowed)
-            ]
-            arguments += [np.array([inputs[index].data for index in indices], dtype) for indices, dtype in self._packs]
-            results = self._call(*arguments)
-            return [results[position] for position in self._positions]
-
-    def _spare(self, data: Any) -> Any:
-        """Return data that may be donated. XLA never writes into an ndarray."""
-        if self._place is CPU:
-            return to_numpy(data)
-        return jax.device_put(data, xla.placement(self._place), may_alias=False)
-
-    def _resident(self, value: Value) -> Any:
-        """Return data that the program can read. An ndarray read a second time is worth moving into XLA for good."""
-        if value.type.device is not self._place or value.type.form is Form.NUMBER:
-            return to_numpy(value.data, value.type)
-        if type(value.data) is np.ndarray:
-            if value.reused:
-                value.data = xla.put(value.data, self._place)
-            value.reused = True
-        return value.data

@@ -17,13 +17,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rushlight._device import CPU, META, device
+from rushlight._device import META, device
 from rushlight._errors import Line, OutOfMemoryError, user_line
-from rushlight._trace import cache, counters, settings
+from rushlight._trace import cache, counters, settings, xla
+from rushlight._trace.executable import Executable
 from rushlight._trace.interrupts import uninterrupted
-from rushlight._trace.program import Executable, Node, compact, is_unheld, live_steps
+from rushlight._trace.program import Node, compact, is_unheld, live_steps
 from rushlight._trace.reports import note_flush
 from rushlight._trace.signature import Route, Signature
+from rushlight._trace.transforms import apply_to_tracers
 from rushlight._trace.values import LOST, Form, Host, Value, to_numpy
 
 _MOST_OPS = 256
@@ -133,10 +135,15 @@ def _apply_at_once(signature: Signature, operands: Sequence[Value]) -> list[Valu
     if signature.route is Route.INDEX:
         arrays = list(map(compact, interpret_now(signature, operands)))
     else:
-        data = [finish(value) for value in operands]
-        with jax.enable_x64(True):
-            arrays = list(signature.fn(*map(jax.numpy.asarray, data)))
+        arrays = apply_to_tracers(signature, [_lent(value) for value in operands])
     return list(map(Value, signature.results, arrays))
+
+
+def _lent(value: Value) -> Any:
+    """Return data for a JAX transformation, which may keep it as a constant."""
+    data = finish(value)
+    value.donatable = False
+    return data
 
 
 def interpret_now(signature: Signature, operands: Sequence[Value]) -> list[Any]:
@@ -266,14 +273,16 @@ def _is_gone(data: Any) -> bool:
 
 def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Check], reason: str, owner: bool) -> None:
     inputs = list(trace.inputs)
-    program = cache.program_for(nodes, [value.slot for value in outputs], [c.slot for c in checks], trace.device)
+    shardings = tuple([xla.spread_of(value.data) for value in inputs]) if xla.sharding_in_use else ()
+    slots = [value.slot for value in outputs], [check.slot for check in checks]
+    program = cache.program_for(nodes, *slots, shardings if any(shardings) else (), trace.device)
     executable, compiles = program.executable, False
     if executable is None:
         if owner:
             program.consumed |= {i: slot for i, slot in program.successors.items() if is_unheld(inputs, i)}
         if compiles := cache.is_hot(program):
             executable = Executable(program)
-    elif settings.tier is settings.Tier.INTERPRETED and trace.device is CPU:
+    elif settings.tier is settings.Tier.INTERPRETED and not program.shardings:
         executable = None
     surrendered = [] if executable or not owner else [i for i in program.overwritten if is_unheld(inputs, i)]
 

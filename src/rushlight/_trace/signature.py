@@ -8,9 +8,13 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
+from rushlight import _device
 from rushlight._device import CPU, META, device
 from rushlight._dtypes import Category, dtype, from_numpy_dtype
 from rushlight._shapes import Shape
+from rushlight._trace import xla
 from rushlight._trace.cost import Cost, kernel_cost
 from rushlight._trace.families import kernel_of
 from rushlight._trace.interpreter import Interpreter, interpreter_for
@@ -104,7 +108,11 @@ class Signature:
         return self._interpreters[wanted]
 
     def _make_interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:
-        return interpreter_for(self.kernel.keeping(wanted))
+        kernel = self.kernel.keeping(wanted)
+        if all(isinstance(aval.dtype, np.dtype) for aval in kernel.avals):
+            return interpreter_for(kernel)
+        compiled = xla.host_function(kernel.emit, [kind.abstract() for kind in self.operands])  # NumPy has no keys.
+        return lambda arrays: compiled(*arrays)
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.operands))})"
@@ -121,6 +129,8 @@ def trace_op(name: str, fn: ArrayFunction, operands: Sequence[ArrayType], op: Ha
 def _common_device(name: str, operands: Sequence[ArrayType]) -> device:
     """A 0-d CPU tensor counts as a number, which goes wherever it is needed."""
     found = list(dict.fromkeys(operand.device for operand in operands if operand.ndim or operand.device is not CPU))
+    if len(found) > 1 and _device.moves_implicitly and CPU in found:
+        found.remove(CPU)
     if len(found) > 1:
         raise RuntimeError(
             f"{name}: Expected all tensors to be on the same device, but found at least two devices, "

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 from jax.sharding import SingleDeviceSharding
 
 from rushlight._device import CPU, device, jax_device
 from rushlight._trace import counters
 from rushlight._trace.kernel import our_jax_settings
+from rushlight._trace.values import to_numpy
 
 _CPU_OPTIONS: dict[str, Any] = {
     # The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
@@ -22,6 +22,9 @@ _CPU_OPTIONS: dict[str, Any] = {
     # Otherwise half-precision results are not rounded between fused ops.
     "xla_allow_excess_precision": False,
 }
+
+sharding_in_use = False
+"""Whether any tensor has ever lain on several devices. Until one has, flushes need not look."""
 
 
 @functools.cache
@@ -53,24 +56,29 @@ def put(array: Any, place: device) -> jax.Array:
     return moved
 
 
+def spread_of(data: Any) -> jax.sharding.Sharding | None:
+    """Return the sharding of an array that lies on several devices."""
+    return data.sharding if isinstance(data, jax.Array) and len(data.sharding.device_set) > 1 else None
+
+
 def compile_function(
-    fn: Callable[..., Any], arguments: Sequence[Any], place: device, donated: Sequence[int] = ()
+    fn: Callable[..., Any], arguments: Sequence[Any], shardings: Sequence[Any], out_shardings: Any, donated: int = 0
 ) -> Callable[..., Any]:
     """Return `fn` as an executable for arguments with these shapes and dtypes. Call it under `jax.enable_x64`."""
-    sharding = placement(place)
-    options = _cpu_options() if jax_device(place).platform == "cpu" else None
-    abstract = [jax.ShapeDtypeStruct(argument.shape, argument.dtype, sharding=sharding) for argument in arguments]
+    on_cpu = next(iter((shardings[0] if shardings else out_shardings).device_set)).platform == "cpu"
+    options = _cpu_options() if on_cpu else None
+    abstract = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=s) for a, s in zip(arguments, shardings, strict=True)]
     with counters.compiling, our_jax_settings():
-        jitted = jax.jit(fn, donate_argnums=tuple(donated), compiler_options=options, out_shardings=sharding)
+        jitted = jax.jit(fn, donate_argnums=range(donated), compiler_options=options, out_shardings=out_shardings)
         return jitted.lower(*abstract).compile()
 
 
 def host_function(fn: Callable[..., Sequence[Any]], arguments: Sequence[Any]) -> Callable[..., list[Any]]:
     """Return `fn` compiled for the CPU, from ndarrays to ndarrays."""
-    executable = compile_function(fn, arguments, CPU)
+    executable = compile_function(fn, arguments, [placement(CPU)] * len(arguments), placement(CPU))
 
     def call(*arrays: Any) -> list[Any]:
         with jax.enable_x64(True):
-            return [np.asarray(result) for result in executable(*arrays)]
+            return [to_numpy(result) for result in executable(*arrays)]
 
     return call

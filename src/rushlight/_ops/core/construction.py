@@ -13,6 +13,7 @@ from rushlight._base import TensorBase, convert, from_host, peek
 from rushlight._base.state import Storage, assemble, wrap
 from rushlight._dtypes import Category, as_dtype, default_for, from_numpy_dtype, promote_types
 from rushlight._ops.core.copying import clone, moved
+from rushlight._trace import xla
 from rushlight._trace.layout import strided
 from rushlight._trace.values import Form, Host, Value, array_type
 from rushlight._trace.windows import Window
@@ -122,5 +123,7 @@ def from_jax(array: jax.Array, /) -> Tensor:
     kind = from_numpy_dtype(array.dtype)
     if isinstance(array, jax.core.Tracer):
         return wrap(Value(array_type(array.shape, kind, _device.resolve(None), Form.TRACER), array))
-    (place,) = array.devices()
+    place = min(array.sharding.addressable_devices, key=lambda found: found.id)
+    if len(array.sharding.device_set) > 1:
+        xla.sharding_in_use = True
     return wrap(Value(array_type(array.shape, kind, _device.from_jax_device(place)), array))

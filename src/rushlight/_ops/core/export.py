@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from rushlight import _dtypes
+from rushlight import _device, _dtypes
 from rushlight._base import from_host, peek
 from rushlight._base.reading import read
 from rushlight._base.state import window_of
@@ -44,6 +44,8 @@ def _numpy(self: Tensor, *, force: bool = False) -> Host:
     if self.requires_grad and modes.grad:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if self._type.device is not CPU:
+        if _device.moves_implicitly:
+            return _numpy(self.detach().cpu())
         raise TypeError(f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() to copy it first.")
     if self.dtype._numpy.kind not in "biufc":
         raise TypeError(f"Got unsupported ScalarType {self.dtype}: NumPy has no such dtype, so call .float() first")
@@ -66,7 +68,7 @@ def _jax(self: Tensor) -> jax.Array:
     finish(value)
     raise_deferred_errors()
     if type(value.data) is np.ndarray:
-        value.data = xla.put(value.data, CPU)
+        value.data = xla.put(value.data, value.type.device)
     value.donatable = False
     array: jax.Array = value.data
     return array

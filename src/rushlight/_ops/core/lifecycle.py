@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
+import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import jax
 import numpy as np
 
 from rushlight import _device, _dtypes
@@ -13,7 +16,7 @@ from rushlight._base.reading import read
 from rushlight._base.state import Storage, adopt, assemble
 from rushlight._base.viewing import edge_of
 from rushlight._formats import strided
-from rushlight._ops.core.construction import from_numpy, tensor
+from rushlight._ops.core.construction import from_jax, from_numpy, tensor
 from rushlight._ops.core.gradients import PARKED_HOOKS
 from rushlight._ops.core.views import broadcast_to
 from rushlight._shapes import Size, as_ints
@@ -125,6 +128,16 @@ def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     return twin
 
 
+def _flatten(self: Tensor) -> tuple[tuple[jax.Array], None]:
+    return (self.jax(),), None
+
+
+def _unflatten(cls: type, _: None, leaves: Sequence[Any]) -> Any:
+    """JAX also rebuilds trees around shapes, axes and placeholders. Those stay as they are."""
+    (leaf,) = leaves
+    return from_jax(leaf).as_subclass(cls) if isinstance(leaf, jax.Array) else leaf
+
+
 class LifecycleMethods:
     __slots__ = ()
     new = _new
@@ -137,6 +150,7 @@ class LifecycleMethods:
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
+        jax.tree_util.register_pytree_node(cls, _flatten, functools.partial(_unflatten, cls))
         for name in ("__torch_function__", "__torch_dispatch__"):
             if vars(cls).get(name) is not None:
                 raise NotImplementedError(f"{cls.__name__} defines {name}, which rushlight does not support")

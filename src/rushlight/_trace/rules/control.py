@@ -23,9 +23,13 @@ def _body(site: Site, jaxpr: Any) -> Callable[[list[Any]], list[Any]]:
 
 def _scan(site: Site) -> Rule | None:
     length = site.params["length"]
-    if length > _LONGEST_SCAN or "num_carry" not in site.params:
+    if length > _LONGEST_SCAN:
         return None
-    body, fixed, carried = _body(site, site.params["jaxpr"]), site.params["num_consts"], site.params["num_carry"]
+    jaxpr = site.params["jaxpr"]
+    # What is not stacked along the loop has the same rank inside the body as outside it.
+    carried = sum(len(outer.shape) == inner.ndim for outer, inner in zip(site.results, jaxpr.out_avals, strict=True))
+    fixed = sum(len(o.shape) == i.ndim for o, i in zip(site.operands, jaxpr.in_avals, strict=True)) - carried
+    body = _body(site, jaxpr)
     steps = range(length)[:: -1 if site.params["reverse"] else 1]
 
     def rule(*operands: Any) -> list[Any]:
