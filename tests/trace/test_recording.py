@@ -164,6 +164,7 @@ def test_write_in_place_spares_earlier_results():
     assert (x.sum().item(), clone.sum().item(), row.sum().item(), pending.sum().item()) == (1100, 0, 0, 10_000)
 
 
+@pytest.mark.filterwarnings("ignore:Exception ignored")  # An interrupt in JAX's gc callback is dropped, and sent again.
 def test_interrupts_lose_nothing():
     training, rng = Training(), random.Random(0)
     training.steps(40)
