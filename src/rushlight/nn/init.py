@@ -59,10 +59,30 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Any 
 def trunc_normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Any = None
 ) -> Tensor:
-    """Draw from the part of a normal distribution that lies between `a` and `b`."""
-    scale = std * math.sqrt(2)
-    tensor.uniform_(math.erf((a - mean) / scale), math.erf((b - mean) / scale), generator=generator)
-    return tensor.copy_((tensor.erfinv() * scale + mean).clamp(a, b))
+    """Draw from the part of a normal distribution that lies between `a` and `b`. Samples by rejection, so flushes."""
+    if tensor.is_meta:
+        return tensor
+    if a > b:
+        raise ValueError(f"trunc_normal_: a must not exceed b, got {a} and {b}")
+    if not a - 2 * std <= mean <= b + 2 * std:
+        warnings.warn("trunc_normal_: the mean is more than 2 std outside [a, b]", stacklevel=4)
+    mass = (math.erf((b - mean) / (std * math.sqrt(2))) - math.erf((a - mean) / (std * math.sqrt(2)))) / 2
+    peak = (min(max(mean, a), b) - mean) / std
+
+    def propose() -> tuple[Tensor, Tensor]:
+        """Return a candidate for every element, and which of them are rejected."""
+        if mass > 0.3:  # The bound at which PyTorch's seeded values change from one proposal to the other.
+            draws = tensor.clone().normal_(mean, std, generator=generator)
+            return draws, (draws < a) | (draws > b)
+        draws = tensor.clone().uniform_(a, b, generator=generator)
+        log_acceptance = (peak**2 - ((draws - mean) / std) ** 2) / 2
+        return draws, tensor.clone().uniform_(generator=generator).log() > log_acceptance
+
+    values, missing = propose()
+    while missing.any():
+        draws, rejected = propose()
+        values, missing = draws.where(missing, values), missing & rejected
+    return tensor.copy_(values)
 
 
 _no_grad_trunc_normal_ = trunc_normal_

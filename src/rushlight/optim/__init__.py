@@ -1,6 +1,7 @@
 """Optimizers, and schedules for their learning rates."""
 
 from rushlight.optim import lr_scheduler as lr_scheduler
+from rushlight.optim import swa_utils as swa_utils
 from rushlight.optim._adafactor import Adafactor as Adafactor
 from rushlight.optim._muon import Muon as Muon
 from rushlight.optim.adadelta import Adadelta as Adadelta
@@ -9,6 +10,7 @@ from rushlight.optim.adam import Adam as Adam
 from rushlight.optim.adamax import Adamax as Adamax
 from rushlight.optim.adamw import AdamW as AdamW
 from rushlight.optim.asgd import ASGD as ASGD
+from rushlight.optim.lbfgs import LBFGS as LBFGS
 from rushlight.optim.nadam import NAdam as NAdam
 from rushlight.optim.optimizer import Optimizer as Optimizer
 from rushlight.optim.radam import RAdam as RAdam
