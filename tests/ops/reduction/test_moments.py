@@ -14,7 +14,7 @@ CASES = {
         lambda t, x: (t.var_mean(x, 0), t.std_mean(x, dim=1, keepdim=True)), floats(3, 4, dtype="complex64")
     ),
     "std-of-equal-values-has-zero-gradient": Case(lambda t, x: x.std(), exactly([0.5] * 7)),
-    "equal-values-have-no-spread": Case(lambda t, x: x.std() == 0, exactly([0.1] * 7)),
+    "equal-values-have-no-spread": Case(lambda t, x: x.std(1) == 0, exactly([[0.1] * 7, [0.7] * 7])),
     "far-from-zero": Case(lambda t, x: x.var(), floats(50, low=1e4, high=1e4 + 1, grad=False)),
     "no-degrees-of-freedom": Case(lambda t, x: (x[:1].var(), x.var(correction=5), x[:0].std()), floats(2, grad=False)),
     "integers": Case(lambda t, x: x.std(), ints(3), raises=RuntimeError),

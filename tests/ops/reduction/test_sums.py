@@ -25,7 +25,7 @@ CASES = {
     "0-d": Case(lambda t, x: (x.sum(0, True), x.mean(-1), x.prod(0), x.any(0), x.logsumexp(0)), floats()),
     "empty": Case(lambda t, x: (x.sum(0), x.mean(), x.prod(0), x.all(), x.any(0), x.logsumexp(0)), floats(0, 2)),
     "sum-to-size": Case(
-        lambda t, x, n: (x.sum_to_size(3, 1), x.sum_to_size(x.shape), n.sum_to_size(())),
+        lambda t, x, n: (x.sum_to_size(3, 1), x.sum_to_size(x.shape), n.sum_to_size(()), n[None].sum_to_size(1)),
         floats(2, 3, 4),
         ints(dtype="int8"),
     ),

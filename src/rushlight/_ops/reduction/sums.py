@@ -81,7 +81,7 @@ def _sum_to_size(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     if extra < 0 or builtins.any(new not in (1, old) for new, old in zip(shape, self.shape[extra:], strict=True)):
         raise RuntimeError(f"sum_to_size: size {list(shape)} is not expandable to size {list(self.shape)}")
     axes = [axis for axis, old in enumerate(self.shape) if axis < extra or shape[axis - extra] != old]
-    return sum(self, axes, True).view(shape) if axes else convert(self, total_dtype(self, None, None))
+    return sum(self, axes, True).view(shape) if axes or not shape else self
 
 
 def _nansum(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
