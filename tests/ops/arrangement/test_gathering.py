@@ -30,6 +30,9 @@ CASES = {
         ints(4, low=0, high=3),
     ),
     "index-select-too-far": Case(lambda t, x: x.index_select(0, t.tensor([2])), floats(2), raises=IndexError),
+    "index-select-into-expanded": Case(
+        lambda t, x: t.index_select(x, 0, x * 0, out=x.new_ones(1).expand(3)), ints(2), raises=RuntimeError
+    ),
     "take": Case(lambda t, x, i: (x.T.take(i), t.take(x, i[0, 0])), floats(2, 3), ints(2, 2, low=-6, high=6)),
     "take-into-the-index": Case(lambda t, x: t.take(x, i := x * 0, out=i[:1]), ints(3), raises=RuntimeError),
     "take-too-far": Case(lambda t, x: x.take(t.tensor([-3])), floats(2), raises=IndexError),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rushlight._base import TensorBase, inplace, into
 from rushlight._base.state import window_of
+from rushlight._base.writing import refuse_overlap
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -36,6 +37,7 @@ def _refuse_aliasing(target: TensorBase, operands: Any, grows: bool = False) -> 
 def apart_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
     """Like `into`, but `out` may share no memory with the operands, even in the very same places."""
     if isinstance(out, TensorBase):
+        refuse_overlap(out, ())  # Before resizing hides that `out` is expanded.
         _refuse_aliasing(out, operands, grows=result._type.numel > 0)
     return into(out, result)
 
