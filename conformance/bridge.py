@@ -32,19 +32,20 @@ def name_of(dtype):
 
 def numbers(tensor):
     """Return either library's tensor as an ndarray, with narrow floats widened."""
-    if isinstance(tensor, torch.Tensor):
-        tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.dtype.is_floating_point and tensor.dtype.itemsize < 4:
         tensor = tensor.float()
-    return np.array(tensor.detach().cpu().numpy())
+    return np.array(tensor.numpy(force=True))
 
 
 def _tensor(tensor, device):
     if tensor.layout is not torch.strided:
         raise NotImplementedError(f"a sample has layout {tensor.layout}")
     plain = tensor.detach().resolve_conj().resolve_neg()
+    if plain.is_meta:
+        return rushlight.empty(plain.shape, dtype=carry(plain.dtype), device="meta")
     memory = plain.as_strided((plain.untyped_storage().nbytes() // plain.itemsize,), (1,), 0)
     whole = memory.numel() == plain.numel() and plain.stride() == torch.empty(plain.shape, device="meta").stride()
+    whole = whole and plain.ndim <= 64  # NumPy's limit.
     twin = rushlight.tensor(numbers(plain if whole else memory), device=device).to(carry(tensor.dtype))
     if not whole:
         twin = twin.as_strided(plain.shape, plain.stride(), plain.storage_offset()).detach()
@@ -90,7 +91,7 @@ def carry(thing, seen=None, device="cpu"):
     seen = {} if seen is None else seen
     if isinstance(thing, torch.Tensor):
         if id(thing) not in seen:
-            seen[id(thing)] = _tensor(thing, "meta" if thing.is_meta else device)
+            seen[id(thing)] = _tensor(thing, device)
         return seen[id(thing)]
     if isinstance(thing, torch.nn.utils.rnn.PackedSequence):
         return rushlight.nn.utils.rnn.PackedSequence(*carry(tuple(thing), seen, device))

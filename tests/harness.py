@@ -92,7 +92,7 @@ def tensors_in(t, nest):
 def plain(t, nest, strides=False):
     """Return a nest with each tensor replaced by a dictionary of what can be seen of it."""
     if isinstance(nest, t.Tensor):
-        source = nest.detach().resolve_conj().resolve_neg() if t is torch else nest
+        source = nest.detach().resolve_conj().resolve_neg().clone() if t is torch else nest
         seen = {"dtype": str(nest.dtype), "shape": tuple(nest.shape), "requires_grad": nest.requires_grad}
         if strides:
             seen |= {"strides": nest.stride(), "offset": nest.storage_offset()}

@@ -1,7 +1,5 @@
 """PyTorch's programming model on JAX: `import rushlight as torch`."""
 
-import importlib.util as _importlib_util
-from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from rushlight import autograd as autograd
@@ -43,7 +41,7 @@ from rushlight._dtypes import uint16 as uint16
 from rushlight._dtypes import uint32 as uint32
 from rushlight._dtypes import uint64 as uint64
 from rushlight._errors import OutOfMemoryError as OutOfMemoryError
-from rushlight._errors import missing_name as _missing_name
+from rushlight._errors import submodule_or_error as _submodule_or_error
 from rushlight._formats import channels_last as channels_last
 from rushlight._formats import channels_last_3d as channels_last_3d
 from rushlight._formats import contiguous_format as contiguous_format
@@ -86,7 +84,4 @@ chalf, cfloat, cdouble = complex32, complex64, complex128
 
 
 def __getattr__(name: str) -> _Any:
-    """Load the less used subpackages, such as `distributions`, when they are first named."""
-    if not name.startswith("__") and name.isidentifier() and _importlib_util.find_spec(f"{__name__}.{name}"):
-        return _import_module(f"{__name__}.{name}")
-    raise _missing_name(__name__, name)
+    return _submodule_or_error(__name__, name)

@@ -1,7 +1,9 @@
 """Exception types, and the means to point a message at the user's own line."""
 
+import importlib.util
 import os
 import sys
+from types import ModuleType
 from typing import NamedTuple
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
@@ -33,7 +35,9 @@ def user_line() -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
-def missing_name(module: str, name: str) -> AttributeError:
-    """Return the error that a module's `__getattr__` raises for a name that rushlight lacks."""
+def submodule_or_error(module: str, name: str) -> ModuleType:
+    """Serve as a package's `__getattr__`: load a submodule when it is first named, or say that rushlight lacks it."""
+    if not name.startswith("__") and name.isidentifier() and importlib.util.find_spec(f"{module}.{name}"):
+        return importlib.import_module(f"{module}.{name}")
     spelled = module.replace("rushlight", "torch", 1)
-    return AttributeError(f"module '{spelled}' has no attribute '{name}': rushlight does not provide it")
+    raise AttributeError(f"module '{spelled}' has no attribute '{name}': rushlight does not provide it")

@@ -1,1 +1,9 @@
-"""Helpers around the core: hooks, data loading and checkpointing."""
+"""Helpers around the core: hooks, data loading and checkpointing. Each loads when it is first named."""
+
+from typing import Any as _Any
+
+from rushlight._errors import submodule_or_error as _submodule_or_error
+
+
+def __getattr__(name: str) -> _Any:
+    return _submodule_or_error(__name__, name)
