@@ -37,7 +37,8 @@ def user_line() -> Line:
 
 def submodule_or_error(module: str, name: str) -> ModuleType:
     """Serve as a package's `__getattr__`: load a submodule when it is first named, or say that rushlight lacks it."""
-    if not name.startswith("__") and name.isidentifier() and importlib.util.find_spec(f"{module}.{name}"):
+    is_package = "__path__" in vars(sys.modules[module])
+    if is_package and name.isidentifier() and name[:2] != "__" and importlib.util.find_spec(f"{module}.{name}"):
         return importlib.import_module(f"{module}.{name}")
     spelled = module.replace("rushlight", "torch", 1)
     raise AttributeError(f"module '{spelled}' has no attribute '{name}': rushlight does not provide it")

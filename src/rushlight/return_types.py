@@ -3,14 +3,14 @@
 from typing import Any as _Any
 
 from rushlight._base.arguments import RESULT_TYPES as _RESULT_TYPES
-from rushlight._errors import missing_name as _missing_name
+from rushlight._errors import submodule_or_error as _submodule_or_error
 
 
 def __getattr__(name: str) -> _Any:
     if name == "all_return_types":
         return list(_RESULT_TYPES.values())
     if name not in _RESULT_TYPES:
-        raise _missing_name(__name__, name)
+        return _submodule_or_error(__name__, name)
     return _RESULT_TYPES[name]
 
 
