@@ -103,6 +103,8 @@ def _indexed_loss(
     if shape[:1] != target_shape[:1] and len(shape) > 1:
         found = target_shape[0] if target_shape else 0
         raise ValueError(f"Expected input batch_size ({shape[0]}) to match target batch_size ({found}).")
+    if len(shape) == 1 and target_shape not in ((), (1,)):
+        raise ValueError(f"A 1-D input is one example, which needs one target, got shape {list(target_shape)}")
     loss = record(
         _nll_loss, input, target, weight, smoothing or None, logits=logits, ignored=ignored, reduction=reduction
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array
 
-from rushlight._base import AS_GIVEN, pointwise, require_kind
+from rushlight._base import AS_GIVEN, pointwise, require_kind, with_layout_of
 from rushlight._dtypes import bool_
 from rushlight._ops.neural.common import as_type, maybe_in_place, widen
 from rushlight._shapes import Shape
@@ -25,19 +25,19 @@ def require_probability(p: float) -> None:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
-def draw_mask(like: Tensor, shape: Shape, p: float) -> Tensor:
-    """Return which elements survive. Dropping them all draws nothing from the random stream."""
-    mask = like.new_empty(shape, dtype=bool_)
+def _drawn(mask: Tensor, p: float) -> Tensor:
+    """Dropping everything draws nothing from the random stream."""
     return mask.zero_() if p == 1 else mask.bernoulli_(1 - p)
+
+
+def draw_mask(like: Tensor, shape: Shape, p: float) -> Tensor:
+    """Return which elements survive."""
+    return _drawn(like.new_empty(shape, dtype=bool_), p)
 
 
 def _element_mask(input: Tensor, p: float) -> Tensor:
     """Return a mask whose draws follow the order of the input's memory."""
-    layout = input._layout
-    if layout.contiguous:
-        return draw_mask(input, input.shape, p)
-    mask = input.detach().to(bool_)
-    return mask.zero_() if p == 1 else mask.bernoulli_(1 - p)
+    return _drawn(with_layout_of(input.new_empty(input.shape, dtype=bool_), input), p)
 
 
 def _channel_mask(input: Tensor, p: float, leading: int = 2) -> Tensor:

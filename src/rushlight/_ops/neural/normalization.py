@@ -165,7 +165,7 @@ def native_group_norm(
     """Return the result of `group_norm`, the means, and the reciprocals of the standard deviations."""
     rows = input.reshape(N, C, HxW)
     result, mean, inverse = record_many(_native_group_norm, rows, weight, bias, eps, groups=group, statistics=True)
-    return result.reshape(input.shape), mean.detach(), inverse.detach()
+    return result.reshape(input.shape), mean, inverse
 
 
 def _per_channel(name: str, x: Array, **parameters: Array | None) -> list[Any]:
@@ -256,6 +256,8 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardise each channel, by the batch's statistics when training and otherwise by the running ones."""
+    if input._type.shape == (0,):
+        return input.clone()
     if training and input.ndim > 1 and input._type.numel == input._type.shape[1] != 0:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     if eps < 0 or (eps == 0 and training):
@@ -295,6 +297,8 @@ def damp_by_neighbours(input: Tensor, size: int, alpha: float, beta: float, k: f
         raise ValueError(f"local_response_norm: Expected 3D or higher dimensionality input, got {input.ndim}D")
     if size < 1:
         raise RuntimeError(f"local_response_norm: size must be positive, got {size}")
+    if input._type.numel == 0:
+        return input
     return record(_local_response_norm, input, float(alpha), float(beta), float(k), size=size, before=before)
 
 

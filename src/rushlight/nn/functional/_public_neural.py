@@ -75,6 +75,8 @@ from rushlight._ops.neural.regression import multilabel_soft_margin_loss as mult
 from rushlight._ops.neural.regression import poisson_nll_loss as poisson_nll_loss
 from rushlight._ops.neural.regression import smooth_l1_loss as smooth_l1_loss
 from rushlight._ops.neural.regression import soft_margin_loss as soft_margin_loss
+from rushlight.nn.functional._linear_cross_entropy import linear_cross_entropy as linear_cross_entropy
+from rushlight.nn.functional._multihead import multi_head_attention_forward as multi_head_attention_forward
 from rushlight.nn.functional._softmax import gumbel_softmax as gumbel_softmax
 from rushlight.nn.functional._softmax import log_softmax as log_softmax
 from rushlight.nn.functional._softmax import softmax as softmax

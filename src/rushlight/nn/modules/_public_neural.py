@@ -1,5 +1,6 @@
 """The dense layers, activations, normalisations and losses that `nn` exports."""
 
+from rushlight.nn.functional._linear_cross_entropy import LinearCrossEntropyOptions as LinearCrossEntropyOptions
 from rushlight.nn.modules.activation import CELU as CELU
 from rushlight.nn.modules.activation import ELU as ELU
 from rushlight.nn.modules.activation import GELU as GELU
@@ -13,6 +14,7 @@ from rushlight.nn.modules.activation import LeakyReLU as LeakyReLU
 from rushlight.nn.modules.activation import LogSigmoid as LogSigmoid
 from rushlight.nn.modules.activation import LogSoftmax as LogSoftmax
 from rushlight.nn.modules.activation import Mish as Mish
+from rushlight.nn.modules.activation import MultiheadAttention as MultiheadAttention
 from rushlight.nn.modules.activation import PReLU as PReLU
 from rushlight.nn.modules.activation import ReLU as ReLU
 from rushlight.nn.modules.activation import ReLU6 as ReLU6
@@ -28,6 +30,7 @@ from rushlight.nn.modules.activation import Softsign as Softsign
 from rushlight.nn.modules.activation import Tanh as Tanh
 from rushlight.nn.modules.activation import Tanhshrink as Tanhshrink
 from rushlight.nn.modules.activation import Threshold as Threshold
+from rushlight.nn.modules.adaptive import AdaptiveLogSoftmaxWithLoss as AdaptiveLogSoftmaxWithLoss
 from rushlight.nn.modules.batchnorm import BatchNorm1d as BatchNorm1d
 from rushlight.nn.modules.batchnorm import BatchNorm2d as BatchNorm2d
 from rushlight.nn.modules.batchnorm import BatchNorm3d as BatchNorm3d
@@ -63,6 +66,7 @@ from rushlight.nn.modules.loss import HingeEmbeddingLoss as HingeEmbeddingLoss
 from rushlight.nn.modules.loss import HuberLoss as HuberLoss
 from rushlight.nn.modules.loss import KLDivLoss as KLDivLoss
 from rushlight.nn.modules.loss import L1Loss as L1Loss
+from rushlight.nn.modules.loss import LinearCrossEntropyLoss as LinearCrossEntropyLoss
 from rushlight.nn.modules.loss import MarginRankingLoss as MarginRankingLoss
 from rushlight.nn.modules.loss import MSELoss as MSELoss
 from rushlight.nn.modules.loss import MultiLabelMarginLoss as MultiLabelMarginLoss
@@ -82,3 +86,8 @@ from rushlight.nn.modules.normalization import LocalResponseNorm as LocalRespons
 from rushlight.nn.modules.normalization import RMSNorm as RMSNorm
 from rushlight.nn.modules.sparse import Embedding as Embedding
 from rushlight.nn.modules.sparse import EmbeddingBag as EmbeddingBag
+from rushlight.nn.modules.transformer import Transformer as Transformer
+from rushlight.nn.modules.transformer import TransformerDecoder as TransformerDecoder
+from rushlight.nn.modules.transformer import TransformerDecoderLayer as TransformerDecoderLayer
+from rushlight.nn.modules.transformer import TransformerEncoder as TransformerEncoder
+from rushlight.nn.modules.transformer import TransformerEncoderLayer as TransformerEncoderLayer

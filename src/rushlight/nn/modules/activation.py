@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
+from rushlight.nn.modules._multihead import MultiheadAttention as MultiheadAttention
 from rushlight.nn.modules._parts import add_parameter, named
 from rushlight.nn.modules.module import Module
 

@@ -1,0 +1,60 @@
+"""A classifier's last linear map and its cross-entropy, as one call."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rushlight._dtypes import dtype
+from rushlight._ops.neural.affine import linear
+from rushlight._ops.neural.classification import cross_entropy
+from rushlight._tensor import Tensor
+
+
+@dataclass(frozen=True)
+class LinearCrossEntropyOptions:
+    """`acc_dtype` is the dtype to compute in. The rest tune PyTorch's chunking, which does not change the result."""
+
+    allow_retain_graph: bool = False
+    batch_chunk_size: int | None = None
+    chunking_method: str | None = "auto"
+    acc_policy: str = "auto"
+    acc_dtype: dtype | None = None
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: LinearCrossEntropyOptions | None = None,
+) -> Tensor:
+    """Return the cross-entropy of the logits `input @ linear_weight.T + linear_bias`, which are formed all at once.
+
+    `linear_weight` has the shape (classes, ..., features).
+    """
+    outputs = linear_weight.shape[:-1]
+    if input.ndim not in (1, 2) or not outputs or (input.ndim == 1 and len(outputs) > 1):
+        raise RuntimeError(
+            "linear_cross_entropy: needs a vector and a 2-D linear_weight, or a batch of vectors and one of at least "
+            f"2-D, got shapes {list(input.shape)} and {list(linear_weight.shape)}"
+        )
+    if linear_bias is not None and linear_bias.shape != outputs:
+        raise RuntimeError(f"linear_cross_entropy: linear_bias must be {list(outputs)}, got {list(linear_bias.shape)}")
+    if ignore_index is not None and target.dtype.is_floating_point:
+        raise RuntimeError("linear_cross_entropy: ignore_index is not supported for a target of probabilities")
+    if options is not None and options.acc_dtype is not None:
+        operands = (input, linear_weight, linear_bias, weight)
+        x, matrix, bias, weight = [
+            operand if operand is None else operand.to(options.acc_dtype) for operand in operands
+        ]
+    else:
+        x, matrix, bias = input, linear_weight, linear_bias
+    logits = linear(x, matrix.flatten(0, -2), None if bias is None else bias.flatten()).unflatten(-1, outputs)
+    ignored = -100 if ignore_index is None else ignore_index
+    loss = cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)
+    return loss if x is input else loss.to(input.dtype)
