@@ -1,0 +1,6 @@
+"""What runs in a worker process."""
+
+
+def get_worker_info() -> None:
+    """Return `None` in the main process."""
+    return None

@@ -1,0 +1,159 @@
+"""The loader: a data set, an order and a way to collate, as a repeatable stream of batches."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, Self
+
+from rushlight._ops.random.generator import Generator
+from rushlight.utils.data._utils.collate import default_collate, default_convert
+from rushlight.utils.data._utils.fetch import Fetcher
+from rushlight.utils.data._utils.worker import get_worker_info
+from rushlight.utils.data.dataset import Dataset, IterableDataset, T_co
+from rushlight.utils.data.sampler import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    _draw_seed,
+    _group_count,
+)
+
+__all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
+
+_FIXED = {"batch_sampler", "batch_size", "dataset", "drop_last", "persistent_workers", "sampler"}
+
+
+class _InfiniteConstantSampler(Sampler[None]):
+    """Stands for the sampler of a stream, which has no keys and ends when it likes."""
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
+
+
+def _refuse(problem: str, **given: bool) -> None:
+    if names := [name for name in given if given[name]]:
+        raise ValueError(f"DataLoader: {', '.join(names)} {problem}")
+
+
+class DataLoader(Generic[T_co]):
+    """The batches of a data set, afresh on each iteration.
+
+    JAX stages transfers itself, so `pin_memory` and `pin_memory_device` make no difference.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset[T_co],
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Sampler[Any] | Iterable[Any] | None = None,
+        batch_sampler: Sampler[list[Any]] | Iterable[list[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        _refuse(
+            "must not be negative",
+            num_workers=num_workers < 0,
+            timeout=timeout < 0,
+            prefetch_factor=(prefetch_factor or 0) < 0,
+        )
+        if not num_workers:
+            _refuse(
+                "can be set only with num_workers > 0",
+                prefetch_factor=prefetch_factor is not None,
+                persistent_workers=persistent_workers,
+                multiprocessing_context=multiprocessing_context is not None,
+            )
+        order = {"shuffle": bool(shuffle), "sampler": sampler is not None}
+        if isinstance(dataset, IterableDataset):
+            _refuse("cannot be used with an IterableDataset", **order, batch_sampler=batch_sampler is not None)
+            sampler = _InfiniteConstantSampler()
+        elif sampler is not None:
+            _refuse("cannot be used together with a sampler", shuffle=bool(shuffle))
+        else:
+            sized: Any = dataset
+            sampler = RandomSampler(sized, generator=generator) if shuffle else SequentialSampler(sized)
+        if batch_sampler is not None:
+            _refuse(
+                "cannot be used together with a batch_sampler", **order, batch_size=batch_size != 1, drop_last=drop_last
+            )
+            batch_size = None
+        elif batch_size is None:
+            _refuse("needs a batch_size", drop_last=drop_last)
+        else:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+
+        self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
+        self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
+        self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
+        self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
+        self.num_workers, self.persistent_workers, self.worker_init_fn = num_workers, persistent_workers, worker_init_fn
+        self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
+        self.timeout, self.in_order, self.multiprocessing_context = timeout, in_order, multiprocessing_context
+        self._iterator: Any = None
+        self.__initialized = True
+
+    def __setattr__(self, attr: str, val: Any) -> None:
+        if attr in _FIXED and vars(self).get("_DataLoader__initialized"):
+            raise ValueError(f"{attr} cannot be changed once a {type(self).__name__} is made; make a new loader")
+        super().__setattr__(attr, val)
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+    def __iter__(self) -> _BaseDataLoaderIter:
+        if self.num_workers:
+            raise NotImplementedError("DataLoader: num_workers > 0 is not supported")
+        return _SingleProcessDataLoaderIter(self)
+
+    def __len__(self) -> int:
+        if not isinstance(self.dataset, IterableDataset):
+            return len(self._index_sampler)
+        return _group_count(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
+
+
+class _BaseDataLoaderIter:
+    """One pass over a loader."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._index_sampler = loader._index_sampler
+        self._keys = iter(self._index_sampler)
+        self._base_seed = _draw_seed(loader.generator)  # Drawn with or without workers, as in PyTorch.
+        self._recipe = (loader.dataset, loader.collate_fn, loader.batch_sampler is not None, loader.drop_last)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self._index_sampler)
+
+    def __getstate__(self) -> Any:
+        raise NotImplementedError("a DataLoader's iterator cannot be pickled; pickle the loader instead")
+
+
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        if loader.timeout:
+            raise AssertionError("DataLoader: timeout can be set only with num_workers > 0")
+        self._fetch = Fetcher(*self._recipe)
+
+    def __next__(self) -> Any:
+        return self._fetch(next(self._keys))
