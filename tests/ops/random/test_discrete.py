@@ -13,7 +13,7 @@ def refilled(t, x):
 def coins(t, p):
     blank = p.detach().clone()
     filled = blank.clone().t().bernoulli_(p[:, 0].detach()), blank.long().bernoulli_(p.detach())
-    return t.bernoulli(p), p.t().bernoulli(), t.bernoulli(p.t(), 0.3), filled
+    return t.bernoulli(p), blank.t().bernoulli(), t.bernoulli(blank.t(), 0.3), filled
 
 
 def categories(t, w):

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from rushlight import _dtypes
 from rushlight._base import TensorBase, check, convert, into, pointwise, record, require_kind
+from rushlight._ops.arrangement.factories import shape_from
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.random.drawing import Source, draw, refill
 from rushlight._ops.random.generator import Generator
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
-def _unit(source: Source, shape: Shape, kind: Any) -> Any:
+def unit_interval(source: Source, shape: Shape, kind: Any) -> Any:
+    """The recipe for uniform numbers from 0 up to but not including 1."""
     if kind.itemsize < 4:
         return _uniform(source, shape, kind, 0.0, 1.0)
     return source.uniform(shape, kind == np.float64)
@@ -48,19 +50,39 @@ def _uniform_(self: Tensor, a: Any = 0, b: Any = 1, /, *, generator: Generator |
     return refill(self, _uniform, generator, low, high)
 
 
-def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
+def rand(
+    *sizes: Any,
+    size: Any = None,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
     """Return numbers spread evenly from 0 up to but not including 1."""
-    return _rand(sized("rand", size, **options), generator)
+    return _rand(sized(shape_from(sizes, size), out, dtype, layout, device, requires_grad), generator)
 
 
-def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Any) -> Tensor:
+def rand_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: Any = None,
+) -> Tensor:
     """Like `rand`, with the shape of `input` and by default its dtype, device and strides."""
-    return _rand(like(input, **options), generator)
+    return _rand(like(input, dtype, layout, device, requires_grad, memory_format), generator)
 
 
 def _rand(target: Target, generator: Generator | None) -> Tensor:
     require_kind("rand", target, "fc")
-    return target.drawn(_unit, generator)
+    return target.drawn(unit_interval, generator)
 
 
 def _standard_normal(source: Source, shape: Shape, kind: Any, contiguous: bool) -> Any:
@@ -85,14 +107,34 @@ def _normal_(self: Tensor, mean: float = 0, std: float = 1, *, generator: Genera
     return refill(self, _normal, generator, float(mean), _part_std("normal_", self, std), contiguous=contiguous)
 
 
-def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
+def randn(
+    *sizes: Any,
+    size: Any = None,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
     """Return normally distributed numbers with mean 0 and variance 1."""
-    return _randn(sized("randn", size, **options), generator)
+    return _randn(sized(shape_from(sizes, size), out, dtype, layout, device, requires_grad), generator)
 
 
-def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Any) -> Tensor:
+def randn_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: Any = None,
+) -> Tensor:
     """Like `randn`, with the shape of `input` and by default its dtype, device and strides."""
-    return _randn(like(input, **options), generator)
+    return _randn(like(input, dtype, layout, device, requires_grad, memory_format), generator)
 
 
 def _randn(target: Target, generator: Generator | None, mean: float = 0, std: float = 1) -> Tensor:
@@ -115,16 +157,23 @@ def normal(
     size: Any = None,
     *,
     generator: Generator | None = None,
-    **options: Any,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """Return normally distributed numbers, one for each mean and deviation, or with `size` if both are numbers.
 
     As in PyTorch, the gradient of the draw with respect to either is zero.
     """
     if size is not None:
-        return _randn(sized("normal", (size,), **options), generator, float(mean), float(std))
-    tensors, out = [given for given in (mean, std) if isinstance(given, TensorBase)], options.pop("out", None)
-    if options or not tensors:
+        return _randn(
+            sized(shape_from((), size), out, dtype, layout, device, requires_grad), generator, float(mean), float(std)
+        )
+    tensors = [given for given in (mean, std) if isinstance(given, TensorBase)]
+    if not tensors or any((dtype, layout, device, requires_grad, pin_memory)):
         raise TypeError("normal() takes a tensor for mean or std, or else two numbers, a size and a factory's keywords")
     first, spread = tensors[0], 1.0
     if isinstance(std, TensorBase):

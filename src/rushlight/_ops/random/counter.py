@@ -37,9 +37,7 @@ class Counter:
     def restore(self, state: bytes) -> None:
         """Continue from what `save` wrote."""
         if len(state) != _STATE.size:
-            raise RuntimeError(
-                f"set_state: the state of a device's generator has {_STATE.size} bytes, got {len(state)}"
-            )
+            raise RuntimeError(f"set_state: the state of this generator has {_STATE.size} bytes, got {len(state)}")
         self.seed, self.offset = _STATE.unpack(state)
 
     def advance(self) -> tuple[int, int]:

@@ -15,7 +15,9 @@ from jax import Array, lax
 from rushlight import _dtypes
 from rushlight._base import AS_GIVEN, TensorBase, check, into, overwrite, pointwise, record, require_kind
 from rushlight._device import CPU
+from rushlight._ops.arrangement.factories import shape_from
 from rushlight._ops.core.copying import moved, require_fits
+from rushlight._ops.random.continuous import unit_interval
 from rushlight._ops.random.counter import as_signed
 from rushlight._ops.random.drawing import Source, draw, draw_for, refill
 from rushlight._ops.random.generator import Generator
@@ -95,30 +97,67 @@ def _with_default_low(name: str, given: tuple[Any, ...], count: int) -> tuple[An
 
 
 def randint(
-    low: Any = None, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Any
+    low: Any = None,
+    high: Any = None,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """Return integers from `low`, which may be left out to mean 0, up to but not including `high`."""
     low, high, size = _with_default_low("randint", (low, high, size), 3)
     if not isinstance(size, (tuple, list)):
         raise TypeError(f"randint(): argument 'size' must be tuple of ints, not {type(size).__name__}")
-    return _randint(sized("randint", (size,), _dtypes.int64, **options), low, high, generator)
+    return _randint(
+        sized(shape_from((), size), out, dtype, layout, device, requires_grad, _dtypes.int64), low, high, generator
+    )
 
 
 def randint_like(
-    input: Tensor, low: Any = None, high: Any = None, *, generator: Generator | None = None, **options: Any
+    input: Tensor,
+    low: Any = None,
+    high: Any = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: Any = None,
 ) -> Tensor:
     """Like `randint`, with the shape of `input` and by default its dtype, device and strides."""
     low, high = _with_default_low("randint_like", (low, high), 2)
-    return _randint(like(input, **options), low, int(high) if isinstance(high, TensorBase) else high, generator)
+    return _randint(
+        like(input, dtype, layout, device, requires_grad, memory_format),
+        low,
+        int(high) if isinstance(high, TensorBase) else high,
+        generator,
+    )
 
 
 def _permutation(source: Source, shape: Shape, kind: Any) -> Any:
     return source.permutation(*shape)
 
 
-def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
+def randperm(
+    n: int,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
     """Return the integers below `n` in a random order."""
-    target = sized("randperm", (operator.index(n),), _dtypes.int64, **options)
+    target = sized(shape_from((), [n]), out, dtype, layout, device, requires_grad, _dtypes.int64)
     require_kind("randperm", target, "if")
     if target.shape[0] - 1 > _whole_numbers(target.dtype)[1]:
         raise RuntimeError(f"randperm: {target.dtype} cannot hold every integer below {n}")
@@ -127,10 +166,6 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> T
 
 def _coins(source: Source, shape: Shape, kind: Any, p: Any) -> Any:
     return source.coins(shape, p)
-
-
-def _unit(source: Source, shape: Shape, kind: Any) -> Any:
-    return source.uniform(shape, kind == np.float64)
 
 
 def _is_not_probability(p: Any, xp: Any) -> Any:
@@ -153,7 +188,7 @@ def _bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator |
     require_kind("bernoulli_", self, "bif")
     if isinstance(p, TensorBase):
         chances = moved(p, self.device).expand(self.shape)
-        noise = draw_for(self, _unit, _noise_type(p), generator)
+        noise = draw_for(self, unit_interval, _noise_type(p), generator)
         return overwrite(self, pointwise(_bernoulli, noise, chances, promote=AS_GIVEN, kind=self.dtype))
     if not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
@@ -165,8 +200,8 @@ def bernoulli(
 ) -> Tensor:
     """Return ones and zeros like `input`, where each one has the probability `p`, or else its element of `input`."""
     if p is not None:
-        return into(out, _bernoulli_(input.clone().contiguous(), p, generator=generator))
-    noise = draw(_unit, input._type.shape, _noise_type(input), input.device, generator)
+        return into(out, _bernoulli_(input.detach().contiguous().clone(), p, generator=generator))
+    noise = draw(unit_interval, input._type.shape, _noise_type(input), input.device, generator)
     return into(out, pointwise(_bernoulli, noise, input, promote=AS_GIVEN, kind=(input if out is None else out).dtype))
 
 
@@ -187,9 +222,7 @@ def _first_to_arrive(weights: Array, waits: Array, count: int) -> Array:
 
 
 def _quantiles(weights: Array, levels: Array) -> Array:
-    totals = jnp.cumsum(
-        lax.stop_gradient(weights), -1, _dtypes.computing_type(_dtypes.from_numpy_dtype(weights.dtype))._numpy
-    )
+    totals = jnp.cumsum(lax.stop_gradient(weights), -1, jnp.promote_types(weights.dtype, jnp.float32))
     search = jnp.searchsorted if weights.ndim == 1 else jax.vmap(jnp.searchsorted)
     return search((totals / totals[..., -1:]).astype(levels.dtype), levels).astype(jnp.int64)
 
@@ -214,7 +247,7 @@ def multinomial(
     message = "multinomial: probability tensor contains either `inf`, `nan` or element < 0, or a row of zeros"
     check(_is_not_distribution, input, error=RuntimeError, message=message)
     if replacement and count > 1:
-        levels = draw(_unit, (*kind.shape[:-1], count), _dtypes.float64, kind.device, generator)
+        levels = draw(unit_interval, (*kind.shape[:-1], count), _dtypes.float64, kind.device, generator)
         return into(out, record(_quantiles, input, levels))
     waits = like(input).drawn(_waits, generator)
     return into(out, record(_first_to_arrive, input, waits, count=count))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rushlight import _device, _dtypes
-from rushlight._base import filled, into
+from rushlight._base import filled
 from rushlight._base.state import nest
-from rushlight._formats import require_strided
+from rushlight._ops.arrangement.factories import deliver, options, options_like
 from rushlight._ops.core.copying import in_format
 from rushlight._ops.random.drawing import Recipe, draw
 from rushlight._ops.random.generator import Generator
-from rushlight._shapes import Shape, as_ints, inverse_order
+from rushlight._shapes import Shape, inverse_order
 from rushlight._trace.layout import dense
 
 if TYPE_CHECKING:
@@ -39,53 +39,26 @@ class Target(NamedTuple):
         result = draw(recipe, shape, self.dtype, self.device, generator, *operands, **static)
         if self.order is not None:
             result = nest(result.permute(inverse_order(self.order)).contiguous().clone(), self.order)
-        result = into(self.out, result)
-        return result.requires_grad_() if self.requires_grad else result
+        return deliver(result, self.requires_grad, self.out)
 
 
 def sized(
-    name: str,
-    sizes: tuple[Any, ...],
-    default: _dtypes.dtype | None = None,
-    /,
-    *,
-    size: Any = None,
-    out: Tensor | None = None,
-    dtype: Any = None,
-    layout: Any = None,
-    device: Any = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
+    shape: Shape, out: Tensor | None, dtype: Any, layout: Any, device: Any, requires_grad: bool, default: Any = None
 ) -> Target:
     """Return the target of a factory that is given a size."""
-    if bool(sizes) == (size is not None):
-        raise TypeError(f"{name}() takes one size, as integers or as a tuple")
-    shape = as_ints(sizes or (size,))
-    if shape and min(shape) < 0:
-        raise RuntimeError(f"{name}: Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
-    require_strided(layout)
-    if out is not None:
-        if dtype is not None and dtype is not out.dtype:
-            raise RuntimeError(f"{name}: dtype {dtype} does not match dtype of out parameter ({out.dtype})")
-        return Target(shape, out.dtype, out.device, requires_grad, out)
-    kind = (default or _dtypes.get_default_dtype()) if dtype is None else _dtypes.as_dtype(dtype)
-    return Target(shape, kind, _device.resolve(device), requires_grad)
+    return Target(shape, *options(dtype, layout, device, out, default), requires_grad, out)
 
 
 def like(
     input: Tensor,
-    *,
     dtype: Any = None,
     layout: Any = None,
     device: Any = None,
     requires_grad: bool = False,
-    pin_memory: bool = False,
     memory_format: Any = None,
 ) -> Target:
     """Return the target of a factory that imitates `input`."""
-    require_strided(layout)
-    shape, kind = input._type.shape, input.dtype if dtype is None else _dtypes.as_dtype(dtype)
-    place, order = input.device if device is None else _device.resolve(device), None
+    (kind, place), shape, order = options_like(input, dtype, layout, device), input._type.shape, None
     if input._window is not None or memory_format is not None:
         order = in_format(filled(shape, 0, kind, _device.META), memory_format, input)._storage.order
     return Target(shape, kind, place, requires_grad, None, order)

@@ -1,0 +1,1 @@
+"""The transforms that `distributions.transforms` offers, by topic."""
