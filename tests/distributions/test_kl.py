@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import torch
 
@@ -7,7 +9,7 @@ from tests.harness import TIERS, Case, assert_matches_pytorch
 
 PAIRS = [(p.__name__, q.__name__) for p, q in torch.distributions.kl._KL_REGISTRY]
 PAIRS = [pair for pair in PAIRS if pair[0] not in ("ExponentialFamily", "TransformedDistribution")]
-PAIRS += [(name, name) for name in ("Chi2", "InverseGamma", "LogNormal", "Wishart")]
+PAIRS += [(name, name) for name in ("Chi2", "InverseGamma", "LogNormal")]
 
 # Ranges that lie inside the other's support in some columns and not in others.
 INNER = {"Uniform": lambda d, a, b: d.Uniform(a * a.new_tensor([-1, 0.5, 1]), a + b / 2)}
@@ -23,11 +25,25 @@ def test_matches_pytorch(first, second):
     def fn(t, a, b):
         d = package(t)
         divergence = d.kl_divergence((FAMILIES | INNER)[first](d, a, b), (FAMILIES | OUTER)[second](d, b, a))
-        # PyTorch's gradient for Wisharts disagrees with its own finite differences; see the test below.
-        return divergence if divergence.isfinite().all() and first != "Wishart" else divergence.detach()
+        return divergence if divergence.isfinite().all() else divergence.detach()
 
     looser = TRIGAMMA if first in ("Beta", "Gamma") else None
     assert_matches_pytorch(Case(fn, unit(), unit(), looser=looser), TIERS if first == second == "Normal" else TIERS[:1])
+
+
+def test_wisharts_match_an_average_over_pytorchs_samples():
+    """PyTorch's own formula disagrees with that average, so it is no oracle here."""
+
+    def pair(t):
+        a, b = [unit().build(t, position).detach() for position in range(2)]
+        return FAMILIES["Wishart"](package(t), a, b), FAMILIES["Wishart"](package(t), b, a)
+
+    torch.manual_seed(0)
+    p, q = pair(torch)
+    with warnings.catch_warnings(action="ignore"):
+        samples = p.sample((10_000,))
+    average = (p.log_prob(samples) - q.log_prob(samples)).mean(0).tolist()
+    assert package(rushlight).kl_divergence(*pair(rushlight)).tolist() == pytest.approx(average, rel=0.05)
 
 
 def test_gradient_for_wisharts_matches_finite_differences():

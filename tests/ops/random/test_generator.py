@@ -2,6 +2,7 @@ import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import pytest
 import torch
 
@@ -82,3 +83,12 @@ def test_threads_share_out_the_stream_in_whole_draws():
 
     with ThreadPoolExecutor(4) as pool:
         assert rows(pool.map) == rows(map)
+
+
+def test_a_draw_that_jit_would_freeze_is_refused():
+    def noisy(x):
+        return x * rushlight.rand(()).item()
+
+    with pytest.raises(RuntimeError, match="same numbers on every call"):
+        jax.jit(noisy)(1.0)
+    assert jax.grad(noisy)(1.0) != jax.grad(noisy)(1.0)

@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
+import jax
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import get_opaque_trace_state
 
 from rushlight._base import TensorBase, create, from_host, overwrite, peek
 from rushlight._base.writing import refuse_overlap
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 Recipe = Callable[..., Any]
+
+with jax.ensure_compile_time_eval():
+    _OUTSIDE_JAX = get_opaque_trace_state()
 
 
 class Source(Protocol):
@@ -72,6 +77,15 @@ def _draw(
     return lax.stop_gradient(_follow(recipe, Keyed(seed, offset), shape, kind, *operands, **static))
 
 
+def _refuse_inside_jit() -> None:
+    """Refuse a draw in a function that JAX runs once and then replays. There even a constant is a tracer."""
+    if get_opaque_trace_state() != _OUTSIDE_JAX and isinstance(lax.iota(np.int32, 1), jax.core.Tracer):
+        raise RuntimeError(
+            "a random draw inside jax.jit or a JAX loop would give the same numbers on every call; draw outside and "
+            "pass the tensor in, or use jax.random with a key and wrap the result with from_jax"
+        )
+
+
 def _chosen(generator: Generator | None, place: device) -> Any:
     if generator is None:
         return default_generator if place is CPU else default_generator_of(place)
@@ -95,6 +109,7 @@ def draw(
     """Return a new tensor that `recipe` fills. Operands are numbers or detached tensors; on CPU, tensors flush."""
     if place is META:
         return create(_draw, place, 0, 0, *operands, recipe=recipe, shape=shape, kind=kind, **static)
+    _refuse_inside_jit()
     chosen = _chosen(generator, place)
     if place is not CPU:
         with chosen._lock:

@@ -1,0 +1,13 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import rushlight
+
+
+def test_draws_on_an_accelerator():
+    settings = {"RUSHLIGHT_SIMULATED_DEVICES": "2", "PYTHONPATH": str(Path(rushlight.__file__).parent.parent)}
+    script = Path(__file__).with_name("on_accelerator.py")
+    run = subprocess.run([sys.executable, script], env=os.environ | settings, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
