@@ -33,6 +33,9 @@ CASES = {
     "index-select-into-expanded": Case(
         lambda t, x: t.index_select(x, 0, x * 0, out=x.new_ones(1).expand(3)), ints(2), raises=RuntimeError
     ),
+    "gather-grows-into-the-index": Case(
+        lambda t, x: t.gather(x, 0, (i := x * 0)[1:], out=i[:1]), ints(3), raises=RuntimeError
+    ),
     "take": Case(lambda t, x, i: (x.T.take(i), t.take(x, i[0, 0])), floats(2, 3), ints(2, 2, low=-6, high=6)),
     "take-into-the-index": Case(lambda t, x: t.take(x, i := x * 0, out=i[:1]), ints(3), raises=RuntimeError),
     "take-too-far": Case(lambda t, x: x.take(t.tensor([-3])), floats(2), raises=IndexError),

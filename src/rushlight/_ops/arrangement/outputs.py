@@ -16,18 +16,19 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _overlap(first: TensorBase, second: TensorBase) -> bool:
-    """Tell whether two tensors are known to share an element. Tensors with gaps get the benefit of the doubt."""
-    if first._storage is not second._storage or first.dtype is not second.dtype:
+def _overlap(target: TensorBase, count: int, operand: TensorBase) -> bool:
+    """Tell whether writing `count` elements to `target` reaches `operand`. Tensors with gaps are assumed apart."""
+    if target._storage is not operand._storage or target.dtype is not operand.dtype:
         return False
-    windows = window_of(first), window_of(second)
-    gapless = all(window.layout.order is not None for window in windows)
-    return gapless and max(w.offset for w in windows) < min(w.offset + w.layout.numel for w in windows)
+    written, seen = window_of(target), window_of(operand)
+    if operand is target or written.layout.order is None or seen.layout.order is None:
+        return operand is target and count > 0
+    return max(written.offset, seen.offset) < min(written.offset + count, seen.offset + seen.layout.numel)
 
 
-def _refuse_aliasing(target: TensorBase, operands: Any, grows: bool = False) -> None:
+def _refuse_aliasing(target: TensorBase, count: int, operands: Any) -> None:
     for operand in operands:
-        if isinstance(operand, TensorBase) and (_overlap(target, operand) or (grows and operand is target)):
+        if isinstance(operand, TensorBase) and _overlap(target, count, operand):
             raise RuntimeError(
                 "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
                 "single memory location; clone() the input first"
@@ -38,7 +39,7 @@ def apart_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
     """Like `into`, but `out` may share no memory with the operands, even in the very same places."""
     if isinstance(out, TensorBase):
         refuse_overlap(out, ())  # Before resizing hides that `out` is expanded.
-        _refuse_aliasing(out, operands, grows=result._type.numel > 0)
+        _refuse_aliasing(out, result._type.numel, operands)
     return into(out, result)
 
 
@@ -57,7 +58,7 @@ def apart_inplace(op: F) -> F:
 
     @functools.wraps(write)
     def method(self: Tensor, *arguments: Any, **keywords: Any) -> Any:
-        _refuse_aliasing(self, (*arguments, *keywords.values()))
+        _refuse_aliasing(self, self._type.numel, (*arguments, *keywords.values()))
         return write(self, *arguments, **keywords)
 
     return method  # type: ignore[return-value]
