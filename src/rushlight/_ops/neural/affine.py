@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import autocast_lower, into, precision, record, require_kind, widened
+from rushlight._base import autocast_lower, into, precision, record, require_kind
 from rushlight._ops.neural.common import as_type, product, require_same_dtype, widen
 from rushlight._shapes import broadcast
 
@@ -46,7 +46,6 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Te
     return result if out is None else into(out, result)
 
 
-@widened
 def _bilinear(x: Array, y: Array, weight: Array, bias: Array | None, *, precision: lax.Precision) -> Array:
     if x.ndim == 0 or y.ndim == 0 or x.shape[:-1] != y.shape[:-1]:
         raise RuntimeError(f"bilinear: the inputs may differ only in their last size, got {x.shape} and {y.shape}")
@@ -57,8 +56,8 @@ def _bilinear(x: Array, y: Array, weight: Array, bias: Array | None, *, precisio
         )
     require_kind("bilinear", x, "if")
     require_same_dtype("bilinear", x, y, weight, bias)
-    result = jnp.einsum("...i,oij,...j->...o", x, weight, y, precision=precision)
-    return result if bias is None else result + bias
+    result = jnp.einsum("...i,oij,...j->...o", widen(x), widen(weight), widen(y), precision=precision)
+    return as_type(result if bias is None else result + widen(bias), x)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from rushlight._base import autocast_lower, precision, record, require_kind, with_layout_of
 from rushlight._ops.neural.common import as_type, constant, keep_where, product, require_same_dtype
-from rushlight._ops.neural.dropout import draw_mask, survivor_scale, thinned
+from rushlight._ops.neural.dropout import draw_mask, require_probability, survivor_scale, thinned
 from rushlight._ops.neural.softmax import probabilities
 from rushlight._shapes import Shape, broadcast
 
@@ -57,7 +57,7 @@ def _scaled_dot_product_attention(
     mask: Array | None,
     scale: Array | None,
     survivors: Array | None,
-    boost: Array,
+    boost: Array | None,
     *,
     causal: bool,
     grouped: bool,
@@ -78,7 +78,7 @@ def _scaled_dot_product_attention(
     if mask is not None:
         scores = _masked(scores, mask, query)
     weights = probabilities(scores, columns, mask is not None)
-    if survivors is not None:
+    if survivors is not None and boost is not None:
         weights = thinned(weights, survivors, boost)
     return as_type(product(as_type(weights, value), value, (((columns,), (rows,)), shared), precision), value)
 
@@ -100,8 +100,7 @@ def scaled_dot_product_attention(
     """
     survivors = None
     if dropout_p:
-        if not 0 <= dropout_p <= 1:
-            raise RuntimeError(f"{_NAME}: dropout probability has to be between 0 and 1, but got {dropout_p}")
+        require_probability(dropout_p, RuntimeError)
         batch = _batch_shape(query.shape, key.shape, value.shape, enable_gqa)
         survivors = draw_mask(query, (*batch, query.shape[-2], key.shape[-2]), dropout_p)
     result = record(

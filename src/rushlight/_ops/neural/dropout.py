@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 _SELU_FLOOR = -1.7580993408473766
 
 
-def require_probability(p: float) -> None:
+def require_probability(p: float, error: type[Exception] = ValueError) -> None:
     """Refuse a dropout rate outside the range from 0 to 1."""
     if not 0 <= p <= 1:
-        raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
+        raise error(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
 def _drawn(mask: Tensor, p: float) -> Tensor:
@@ -77,7 +77,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     """Return the result of `dropout`, and the mask of the elements that it kept."""
-    require_probability(p)
+    require_probability(p, RuntimeError)
     if train is False:
         return input.clone(), input.new_ones(input.shape, dtype=bool_)
     mask = _element_mask(input, p)

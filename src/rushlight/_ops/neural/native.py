@@ -1,6 +1,7 @@
 """Top-level spellings whose parameters differ from those of `nn.functional`.
 
-Reductions and modes are numbers here. `cudnn_enabled` only permits a library that XLA chooses by itself.
+Reductions and modes are numbers here, and a loss is by default not reduced, whatever PyTorch's schemas say.
+`cudnn_enabled` only permits a library that XLA chooses by itself.
 """
 
 from __future__ import annotations
@@ -43,44 +44,49 @@ def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: b
     return activation.rrelu(input, lower, upper, training)
 
 
+def _rate(p: float) -> float:
+    dropping.require_probability(p, RuntimeError)
+    return p
+
+
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """Zero each element with probability `p`, and scale up the rest to keep the expected value."""
-    return dropping.dropout(input, p, train)
+    return dropping.dropout(input, _rate(p), train)
 
 
 def dropout_(input: Tensor, p: float, train: bool) -> Tensor:
     """Like `dropout`, but in place."""
-    return dropping.dropout(input, p, train, True)
+    return dropping.dropout(input, _rate(p), train, True)
 
 
 def feature_dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """Apply `dropout` to whole channels."""
-    return dropping.drop_channels(input, p, train, False)
+    return dropping.drop_channels(input, _rate(p), train, False)
 
 
 def feature_dropout_(input: Tensor, p: float, train: bool) -> Tensor:
     """Like `feature_dropout`, but in place."""
-    return dropping.drop_channels(input, p, train, True)
+    return dropping.drop_channels(input, _rate(p), train, True)
 
 
 def alpha_dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """Send elements to the floor of `selu` with probability `p`, keeping a zero mean and a unit variance."""
-    return dropping.alpha_dropout(input, p, train)
+    return dropping.alpha_dropout(input, _rate(p), train)
 
 
 def alpha_dropout_(input: Tensor, p: float, train: bool) -> Tensor:
     """Like `alpha_dropout`, but in place."""
-    return dropping.alpha_dropout(input, p, train, True)
+    return dropping.alpha_dropout(input, _rate(p), train, True)
 
 
 def feature_alpha_dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """Apply `alpha_dropout` to whole channels."""
-    return dropping.feature_alpha_dropout(input, p, train)
+    return dropping.feature_alpha_dropout(input, _rate(p), train)
 
 
 def feature_alpha_dropout_(input: Tensor, p: float, train: bool) -> Tensor:
     """Like `feature_alpha_dropout`, but in place."""
-    return dropping.feature_alpha_dropout(input, p, train, True)
+    return dropping.feature_alpha_dropout(input, _rate(p), train, True)
 
 
 def embedding(
@@ -185,14 +191,14 @@ def instance_norm(
 
 
 def binary_cross_entropy_with_logits(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: int = 1
+    input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: int = 0
 ) -> Tensor:
     """Return the binary cross-entropy of `sigmoid(input)`, without overflow."""
     how = REDUCTIONS[reduction]
     return regression.binary_cross_entropy_with_logits(input, target, weight, reduction=how, pos_weight=pos_weight)
 
 
-def kl_div(input: Tensor, target: Tensor, reduction: int = 1, *, log_target: bool = False) -> Tensor:
+def kl_div(input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False) -> Tensor:
     """Return the Kullback-Leibler divergence of `target` from the distribution whose logarithm is `input`."""
     terms = regression.kl_div(input, target, reduction="none", log_target=log_target)
     return reduced_tensor(terms, REDUCTIONS[reduction])
@@ -204,19 +210,19 @@ def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool, full: bool,
 
 
 def cosine_embedding_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 1
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
     """Return one minus the cosine where `target` is 1, and its excess over `margin` where it is -1."""
     return distance.cosine_embedding_loss(input1, input2, target, margin, reduction=REDUCTIONS[reduction])
 
 
-def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 1) -> Tensor:
+def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0) -> Tensor:
     """Return a distance where `target` is 1, and its shortfall from `margin` where it is -1."""
     return distance.hinge_embedding_loss(input, target, margin, reduction=REDUCTIONS[reduction])
 
 
 def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 1
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
     """Return how far `input1` is from leading by `margin` where `target` is 1, and `input2` where it is -1."""
     return distance.margin_ranking_loss(input1, input2, target, margin, reduction=REDUCTIONS[reduction])
@@ -230,7 +236,7 @@ def triplet_margin_loss(
     p: float = 2,
     eps: float = 1e-6,
     swap: bool = False,
-    reduction: int = 1,
+    reduction: int = 0,
 ) -> Tensor:
     """Return how far `positive` is from being nearer to `anchor` than `negative` by `margin`."""
     how = REDUCTIONS[reduction]
@@ -243,7 +249,7 @@ def ctc_loss(
     input_lengths: Tensor | Sequence[int],
     target_lengths: Tensor | Sequence[int],
     blank: int = 0,
-    reduction: int = 1,
+    reduction: int = 0,
     zero_infinity: bool = False,
 ) -> Tensor:
     """Return minus the log-probability of each label sequence, summed over its alignments with the frames."""

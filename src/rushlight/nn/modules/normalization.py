@@ -119,7 +119,10 @@ class LocalResponseNorm(Module):
 
 
 class CrossMapLRN2d(Module):
-    """Like `LocalResponseNorm` for a batch of images, but a window of even size leans to the later channels."""
+    """Like `LocalResponseNorm` for a batch of images, but a window of even size leans to the later channels.
+
+    PyTorch's also counts channel 0 in windows that have moved past it. This one does not.
+    """
 
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1) -> None:
         super().__init__()
