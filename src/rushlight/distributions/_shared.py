@@ -38,7 +38,8 @@ def log_beta(a: Tensor, b: Tensor) -> Tensor:
 
 def coin_log_likelihood(logits: Tensor, heads: Tensor) -> Tensor:
     """Return the log-probability of a coin's outcome, or its expectation if `heads` is a probability."""
-    return -F.binary_cross_entropy_with_logits(*broadcast_all(logits, heads), reduction="none")
+    logits, heads = broadcast_all(logits, heads)
+    return -F.binary_cross_entropy_with_logits(logits, heads, reduction="none")
 
 
 def only_one(**alternatives: Any) -> dict[str, Any]:

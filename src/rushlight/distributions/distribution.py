@@ -104,7 +104,7 @@ class Distribution:
 
     def _expanded_state(self, batch_shape: Size) -> dict[str, Any]:
         """Return the attributes that change with the batch's shape: the parameters, and any inner distribution."""
-        state = {}
+        state: dict[str, Any] = {}
         for name, value in vars(self).items():
             if isinstance(value, Distribution):
                 state[name] = value.expand(self._inner_batch_shape(value, batch_shape))

@@ -17,12 +17,13 @@ def blank():
 
 def assert_follows(sample, law):
     assert sample.device.type == "cuda"
-    assert stats.ks_2samp(sample.cpu().double().numpy(), law.rvs(COUNT, random_state=0), method="asymp").pvalue > 1e-4
+    fit = stats.ks_2samp(sample.cpu().double().numpy(), law.rvs(COUNT, random_state=0), method="asymp")
+    assert fit.pvalue > 1e-4, (law.mean(), sample)
 
 
 def check_distributions():
     weights = rl.tensor([1.0, 0, 3, 6], device="cuda")
-    categories = stats.rv_discrete(values=([0, 2, 3], [0.1, 0.3, 0.6]))
+    categories = stats.rv_discrete(values=([0, 2, 3], [0.1, 0.3, 0.6])).freeze()
     drawn = [
         (rl.rand(COUNT, device="cuda", dtype=rl.bfloat16), stats.uniform()),
         (blank().uniform_(-1, 2), stats.uniform(-1, 3)),

@@ -136,7 +136,7 @@ def randint_like(
     return _randint(
         like(input, dtype, layout, device, requires_grad, memory_format),
         low,
-        int(high) if isinstance(high, TensorBase) else high,
+        int(high) if isinstance(high, TensorBase._concrete) else high,
         generator,
     )
 

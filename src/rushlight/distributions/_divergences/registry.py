@@ -46,7 +46,8 @@ def _rule_for(type_p: type, type_q: type) -> Rule:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """Return the mean under `p` of the log-ratio of its density to that of `q`, for each member of the batch."""
-    return _rule_for(type(p), type(q))(p, q)
+    kinds: tuple[type, type] = type(p), type(q)
+    return _rule_for(*kinds)(p, q)
 
 
 def infinite_where(uncovered: Tensor, divergence: Tensor) -> Tensor:
