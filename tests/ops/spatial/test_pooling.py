@@ -59,7 +59,7 @@ CASES = {
     ),
     "adaptive-max": functional(adaptive_max, floats(2, 3, 5)),
     "top-level-adaptive-max-has-indices": Case(lambda t, x: t.adaptive_max_pool1d(x, 2), floats(1, 3)),
-    "fractional": functional(fractional, floats(2, 2, 6, 7)),
+    "fractional": functional(fractional, floats(2, 3, 6, 7)),
     "avg": functional(
         lambda F, x: (F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, True), F.avg_pool2d(x, 3, 2, 1, True, False)),
         floats(2, 5, 6),

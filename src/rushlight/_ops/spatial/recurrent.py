@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._base import TensorBase, autocast_lower, precision, record_many
 from rushlight._ops.arrangement.joining import cat, stack
+from rushlight._ops.neural.dropout import dropout as drop
 from rushlight._ops.spatial.cells import CELLS
 from rushlight._ops.spatial.packing import Packing
 from rushlight._ops.spatial.scanning import rnn_layer
@@ -58,7 +59,7 @@ def run_layers(
     finals = []
     for layer in range(num_layers):
         if layer and dropout and train:
-            x = x * (x.new_empty(x.shape).bernoulli_(1 - dropout) / (1 - dropout) if dropout < 1 else 0)
+            x = drop(x, dropout, True)
         padded, outputs = packing.unpack(x) if packing else x, []
         for index in range(layer * directions, (layer + 1) * directions):
             state = [*[part[index] for part in hx or ()], None, None][:2]
