@@ -19,6 +19,7 @@ SMOOTHED = {"size": (3, 8), "antialias": True}
 
 CASES = {
     "nearest": Case(resized("nearest", SMALLER, FACTOR, {"scale_factor": 2}), floats(1, 2, 5)),
+    "nearest-image-with-inexact-factor": Case(resized("nearest", {"scale_factor": (1.2, 2.1)}), floats(1, 1, 3, 6)),
     "nearest-exact": Case(resized("nearest-exact", SMALLER, FACTOR), floats(1, 1, 2, 5, 4)),
     "linear": Case(
         resized("linear", SMALLER, FACTOR, ALIGNED, FACTOR | {"recompute_scale_factor": True}), floats(1, 2, 5)

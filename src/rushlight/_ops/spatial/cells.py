@@ -33,15 +33,20 @@ class Cell(NamedTuple):
     update: Callable[..., State]
 
 
+def _plus(x: Array, bias: Array | None) -> Array:
+    """Add with `lax`: the operator goes through a `jit`, which is slow to trace for each new sequence length."""
+    return x if bias is None else lax.add(x, lax.broadcast(bias, x.shape[:-1]))
+
+
 def _summed(projected: Array, bias: Array | None) -> tuple[Array, None]:
-    return projected if bias is None else projected + bias, None
+    return _plus(projected, bias), None
 
 
 def _candidate_apart(projected: Array, bias: Array | None) -> tuple[Array, Array]:
     """A GRU's reset gate scales only the hidden part of the candidate, so the input's part bypasses the sum."""
     size = projected.shape[-1] // 3
     shift, candidate = lax.split(projected, (2 * size, size), projected.ndim - 1)
-    return _summed(lax.concatenate([shift, lax.full_like(candidate, 0)], shift.ndim - 1), bias)[0], candidate
+    return _plus(lax.concatenate([shift, lax.full_like(candidate, 0)], shift.ndim - 1), bias), candidate
 
 
 def _chunks(gates: Array, count: int) -> Sequence[Array]:
@@ -88,7 +93,7 @@ def prepared(
     cell: Cell, x: Array, w_ih: Array, b_ih: Array | None, b_hh: Array | None, precision: lax.Precision
 ) -> tuple[Array, Array | None]:
     """Return the parts of a step that do not depend on the state."""
-    return cell.prepare(_summed(linear(x, w_ih, precision), b_ih)[0], b_hh)
+    return cell.prepare(_plus(linear(x, w_ih, precision), b_ih), b_hh)
 
 
 def initial_state(cell: Cell, x: Array, batch: Any, given: Sequence[Any], weights: Sequence[Any]) -> State:

@@ -46,7 +46,8 @@ def triangle(distance: Any) -> Any:
 def cubic(distance: Any, slope: float = -0.75, xp: Any = np) -> Any:
     """Keys's cubic convolution kernel, which has this `slope` at a distance of one."""
     d = xp.where(distance < 0, -distance, distance)
-    near, far = ((slope + 2) * d - (slope + 3)) * d * d + 1, slope * (((d - 5) * d + 8) * d - 4)
+    near = ((slope + 2) * d - (slope + 3)) * d * d + 1
+    far = ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope
     return xp.where(d <= 1, near, xp.where(d <= 2, far, 0))
 
 

@@ -35,6 +35,8 @@ def _upsample_nearest(x: Array, *, axes: tuple[Resize, ...], exact: bool) -> Arr
     if x.dtype != np.uint8:
         require_kind("interpolate", x, "f")
     for axis, resize in trailing(x, axes):
+        if len(axes) == 2 and not exact and resize.size in (resize.length, 2 * resize.length):
+            resize = resize._replace(factor=None)  # For images alone, PyTorch lets these sizes overrule the factor.
         positions, times = filters.nearest(resize, exact, _real_type(x)), resize.size // resize.length
         # The gradient of a repeat is a sum, which is far cheaper than the scatter that a gather needs.
         repeats = np.array_equal(positions, np.arange(resize.length).repeat(times))

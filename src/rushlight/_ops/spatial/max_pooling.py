@@ -187,7 +187,8 @@ def fractional_max_pool(
         output_size = [int(length * ratio) for length, ratio in zip(lengths, ratios, strict=True)]  # type: ignore[operator]
     kernel = per_axis(name, "kernel_size", frozen(kernel_size), rank)
     sizes = per_axis(name, "output_size", frozen(output_size), rank, least=0)
-    if any(size + extent - 1 > length for size, extent, length in zip(sizes, kernel, lengths, strict=True)):
+    spare = rank - 2  # PyTorch wants room to spare in a volume, but not in an image.
+    if any(size + extent - 1 + spare > length for size, extent, length in zip(sizes, kernel, lengths, strict=True)):
         raise RuntimeError(f"{name}: kernel {kernel} and output size {sizes} are too large for an input of {lengths}")
     wanted = (input.shape[0] if input.ndim == rank + 2 else 1, input.shape[-rank - 1], rank)
     if samples is None:

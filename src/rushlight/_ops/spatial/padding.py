@@ -82,6 +82,8 @@ def _pad(x: Array, *, amounts: Shape, mode: str) -> Array:
         x = lax.concatenate(_BORDERS[mode](x, axis, max(before, 0), max(after, 0)), axis)
         if mode != "circular":
             x = _cropped(x, axis, before, after)
+    if mode == "replicate" and 0 in x.shape[-rank:]:
+        raise RuntimeError(f"pad: {amounts} crops the input to nothing, which mode 'replicate' does not allow")
     return x
 
 
