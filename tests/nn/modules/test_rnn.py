@@ -1,6 +1,7 @@
 import pytest
 
 import rushlight
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, floats
 
 
@@ -68,3 +69,11 @@ def test_new_sequence_lengths_compile_nothing():
         layer(rushlight.randn(length, 2, 2))[0].sum().backward()
         assert layer.weight_hh_l0.grad.abs().sum() > 0
     assert rushlight.metrics()["compilations"] == before
+
+
+def test_lengths_that_are_no_longer_traced_match_pytorch():
+    def at_many_lengths(t, x):
+        layer, pack = t.nn.LSTM(2, 3, dtype=x.dtype), t.nn.utils.rnn.pack_padded_sequence
+        return [trained(t, layer, pack(x[:n], [n, n - 2]))[2:] for n in range(4, 11)]
+
+    assert_matches_pytorch(Case(at_many_lengths, doubles(10, 2, 2)), tiers=[Tier.INTERPRETED])

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import autocast_lower, precision, record_many, require_kind, widened
+from rushlight._base import any_size, autocast_lower, precision, record_many, require_kind, widened
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -114,6 +114,7 @@ def initial_state(cell: Cell, x: Array, batch: Any, given: Sequence[Any], weight
     return tuple(state)
 
 
+@any_size
 def _rnn_cell(x: Array, h: Array | None, c: Array | None, *weights: Any, mode: str, precision: lax.Precision) -> State:
     cell, (w_ih, w_hh, b_ih, b_hh) = CELLS[mode], weights
     state = initial_state(cell, x, x.shape[:-1], (h, c), weights)

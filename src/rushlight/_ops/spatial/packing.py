@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rushlight._base import Number, cast, collate, from_host, peek, record
+from rushlight._base import Number, any_size, cast, collate, from_host, peek, record
 from rushlight._device import device
 from rushlight._dtypes import from_numpy_dtype
 from rushlight._ops.spatial.windows import along, take
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
+@any_size
 def _pack_padded_sequence(padded: Array, cells: Array) -> Array:
     return take(padded.reshape(padded.shape[0] * padded.shape[1], *padded.shape[2:]), cells, 0)
 
 
+@any_size
 def _pad_packed_sequence(data: Array, rows: Array, fill: Array) -> Array:
     inside = along(rows >= 0, 0, data.ndim + 1)
     return jnp.where(inside, take(data, jnp.maximum(rows, 0), 0), cast(fill, from_numpy_dtype(data.dtype)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import Number, TensorBase, cast, record
+from rushlight._base import Number, any_size, cast, record
 from rushlight._dtypes import from_numpy_dtype
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.spatial.windows import frozen, keeping_format, spatial_shape
@@ -28,13 +28,14 @@ def _edges(x: Array, amounts: Shape) -> list[tuple[int, int]]:
     return edges
 
 
+@any_size
 def _constant_pad_nd(x: Array, value: Array, *, amounts: Shape) -> Array:
     return lax.pad(x, cast(value, from_numpy_dtype(x.dtype)), [(*edge, 0) for edge in _edges(x, amounts)])
 
 
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number = 0) -> Tensor:
     """Surround `input` with `value`. `pad` gives the amounts before and after each axis, from the last one back."""
-    value = value.item() if isinstance(value, TensorBase) else value
+    value = value.item() if hasattr(value, "item") else value
     if value != 0:
         require_fits(value, input.dtype)
     return keeping_format(record(_constant_pad_nd, input, value, amounts=frozen(pad)), input)

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from rushlight._base import any_size
 from rushlight._ops.spatial.cells import CELLS, Cell, State, initial_state, linear, prepared
 
 Weights = tuple[Array, Array | None]
@@ -94,6 +95,7 @@ _with_own_gradient = jax.custom_vjp(_recurrence, nondiff_argnums=(0,))
 _with_own_gradient.defvjp(_recurrence_forward, _recurrence_backward)
 
 
+@any_size
 def rnn_layer(
     x: Array,
     active: Array | None,
