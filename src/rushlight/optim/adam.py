@@ -48,6 +48,8 @@ class Adam(FirstOrder):
     ) -> None:
         if isinstance(betas[0], Tensor) != isinstance(betas[1], Tensor):
             raise ValueError("betas must be either both floats or both Tensors")
+        if foreach and not capturable and (isinstance(lr, Tensor) or isinstance(betas[0], Tensor)):
+            raise ValueError("lr or betas as a Tensor is not supported for capturable=False and foreach=True")
         super().__init__(
             params,
             lr=lr,
