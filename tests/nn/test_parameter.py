@@ -34,7 +34,7 @@ def marked_buffer(t):
 def materialized(t):
     module = t.nn.Module()
     module.weight, module.count = t.nn.UninitializedParameter(), t.nn.UninitializedBuffer()
-    module = copy.deepcopy(module.double())
+    module = module.double()
     lazy = [(repr(x), t.nn.parameter.is_lazy(x)) for x in module.state_dict().values()]
     module.weight.materialize((2,))
     module.count.materialize((1,), dtype=t.int64)

@@ -82,7 +82,7 @@ def follow(optimizer, schedule, arguments):
 def agree(observe):
     """Compare in double precision, and without minding whether a whole number is an int."""
     got, want = [flat(plain(t, observe(t))) for t in (rushlight, torch)]
-    assert got == pytest.approx(want, rel=1e-9, abs=1e-15)
+    assert got == [pytest.approx(leaf, rel=1e-9, abs=1e-15) if isinstance(leaf, float) else leaf for leaf in want]
 
 
 def flat(nest):

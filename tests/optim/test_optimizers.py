@@ -65,7 +65,7 @@ def through_the_step(t, x, lr):
     parameter = x * 1
     optimizer = t.optim.SGD([parameter], lr=lr.abs(), momentum=0.5, differentiable=True)
     for _ in range(2):
-        parameter.grad = parameter.sin()
+        parameter.grad = parameter.clone().sin()
         optimizer.step()
     return parameter
 
@@ -83,7 +83,7 @@ def rosenbrock(options, t, x):
 
     returned = [optimizer.step(closure) for _ in range(2)]
     state = optimizer.state[parameters[0]]
-    return parameters, returned, losses, [state[name] for name in ("n_iter", "func_evals", "d", "ro", "H_diag")]
+    return parameters, returned, losses, [state.get(name) for name in ("n_iter", "func_evals", "d", "ro", "H_diag")]
 
 
 def lbfgs(dtype="float64", **options):

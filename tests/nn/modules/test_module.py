@@ -47,7 +47,7 @@ def reassignment(t):
     root.head = None
     root.set_submodule("body.1", t.nn.Tanh(), strict=True)
     root.set_submodule("tail", t.nn.Flatten())
-    del root.body[0].bias
+    del root.body[0].weight
     return root.state_dict(), names(root.named_buffers()), repr(root)
 
 

@@ -20,6 +20,7 @@ class BackwardHookFunction(Function):
     @staticmethod
     def forward(ctx: Any, callback: Callable[[Gradients], Gradients], *tensors: Tensor) -> Any:
         ctx.callback = callback
+        ctx.set_materialize_grads(False)
         return tuple([tensor.clone() for tensor in tensors])
 
     @staticmethod

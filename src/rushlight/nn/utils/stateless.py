@@ -59,7 +59,8 @@ def _reparametrize_module(
     if strict and (own := _own_tensors(module).keys()) != replacements.keys():
         raise RuntimeError(
             f"Error(s) in reparametrizing for {module._get_name()}: "
-            f"Missing key(s): {sorted(own - replacements.keys())}. Unexpected key(s): {sorted(replacements.keys() - own)}."
+            f"Missing key(s): {sorted(own - replacements.keys())}. "
+            f"Unexpected key(s): {sorted(replacements.keys() - own)}."
         )
     displaced = {}
     try:
