@@ -35,7 +35,7 @@ def materialized(t):
     module = t.nn.Module()
     module.weight, module.count = t.nn.UninitializedParameter(), t.nn.UninitializedBuffer()
     module = module.double()
-    lazy = [(repr(x), t.nn.parameter.is_lazy(x)) for x in module.state_dict().values()]
+    lazy = [(repr(x), t.nn.parameter.is_lazy(x)) for x in (module.weight, module.count)]
     module.weight.materialize((2,))
     module.count.materialize((1,), dtype=t.int64)
     t.nn.init.ones_(module.weight).square().sum().backward()

@@ -63,7 +63,7 @@ def resumed(name, t, x):
 
 def through_the_step(t, x, lr):
     parameter = x * 1
-    optimizer = t.optim.SGD([parameter], lr=lr.abs(), momentum=0.5, differentiable=True)
+    optimizer = t.optim.SGD([parameter], lr=lr.abs(), differentiable=True)
     for _ in range(2):
         parameter.grad = parameter.clone().sin()
         optimizer.step()

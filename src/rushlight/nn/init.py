@@ -130,7 +130,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if outputs % groups:
         raise ValueError(f"dirac_: {outputs} output channels cannot be split into {groups} groups")
     delta = np.zeros(tensor.shape, bool)
-    delta[:, :, *[size // 2 for size in kernel]] = np.tile(np.eye(outputs // groups, inputs, dtype=bool), (groups, 1))
+    centre: Any = (..., *[size // 2 for size in kernel])
+    delta[centre] = np.tile(np.eye(outputs // groups, inputs, dtype=bool), (groups, 1))
     return tensor.copy_(from_host(delta))
 
 

@@ -42,8 +42,8 @@ class _ModuleSequence(Module):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._modules.values())
 
-    def _key(self, index: Any) -> str:
-        return list(self._modules)[_position(index, len(self._modules))]
+    def _key(self, idx: Any) -> str:
+        return list(self._modules)[_position(idx, len(self._modules))]
 
     def _renumber(self, children: Iterable[Any]) -> None:
         self._modules = {str(number): child for number, child in enumerate(children)}
@@ -87,7 +87,7 @@ class Sequential(_ModuleSequence):
         super().__init__()
         named = len(args) == 1 and isinstance(args[0], OrderedDict)
         for name, module in args[0].items() if named else enumerate(args):
-            self.add_module(name if named else str(name), module)
+            self.add_module(str(name), module)
 
     def forward(self, input: Any) -> Any:
         """Run the modules in order."""

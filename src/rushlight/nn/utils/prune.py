@@ -163,10 +163,10 @@ class _ByAmount(BasePruningMethod):
         self.amount: Any = amount
 
     def _count(self, total: int) -> int:
-        count = self.amount if isinstance(self.amount, numbers.Integral) else round(self.amount * total)
+        count = int(self.amount) if isinstance(self.amount, numbers.Integral) else round(self.amount * total)
         if count > total:
             raise ValueError(f"cannot prune {count} of only {total}")
-        return int(count)
+        return count
 
     def _without_lowest(self, scores: Tensor, mask: Tensor, dim: int | None = None) -> Tensor:
         """Return `mask` less the elements, or the slices along `dim`, that have the lowest scores."""
