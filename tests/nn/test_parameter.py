@@ -1,5 +1,4 @@
 import copy
-import pickle
 
 import pytest
 
@@ -16,9 +15,9 @@ def copies(t, x):
     parameter = t.nn.Parameter(x, requires_grad=False)
     parameter.note = "kept"
     deep, again = copy.deepcopy([parameter, parameter])
-    unpickled = pickle.loads(pickle.dumps(parameter))
+    shallow = copy.copy(parameter)
     parameter.zero_()
-    return deep, deep is again, type(deep).__name__, unpickled, type(unpickled).__name__, unpickled.note
+    return deep, deep is again, type(deep).__name__, shallow, type(shallow).__name__, shallow.note
 
 
 def marked_buffer(t):

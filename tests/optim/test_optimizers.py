@@ -141,7 +141,7 @@ def test_matches_pytorch_when_interpreted(name):
 @pytest.fixture
 def flushes(monkeypatch):
     reasons = []
-    monkeypatch.setattr(recording, "observers", [lambda reason, program, compiled: reasons.append(reason)])
+    monkeypatch.setattr(recording, "note_flush", lambda reason, program, compiled: reasons.append(reason))
     return reasons
 
 
@@ -226,3 +226,8 @@ def test_hooks_edit_the_state_dict_and_global_hooks_see_every_step():
         return seen, optimizer.step()
 
     assert_matches_pytorch(Case(observe))
+
+
+def test_sparse_adam_is_refused_by_name():
+    with pytest.raises(AttributeError, match="'SparseAdam': rushlight does not provide it"):
+        _ = rushlight.optim.SparseAdam

@@ -1,5 +1,8 @@
 """Optimizers, and schedules for their learning rates."""
 
+from typing import Any as _Any
+
+from rushlight._errors import submodule_or_error as _submodule_or_error
 from rushlight.optim import lr_scheduler as lr_scheduler
 from rushlight.optim import swa_utils as swa_utils
 from rushlight.optim._adafactor import Adafactor as Adafactor
@@ -17,3 +20,7 @@ from rushlight.optim.radam import RAdam as RAdam
 from rushlight.optim.rmsprop import RMSprop as RMSprop
 from rushlight.optim.rprop import Rprop as Rprop
 from rushlight.optim.sgd import SGD as SGD
+
+
+def __getattr__(name: str) -> _Any:
+    return _submodule_or_error(__name__, name)

@@ -13,6 +13,7 @@ from rushlight._base import overwrite, record, record_many
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, no_grad
 from rushlight.optim._line_search import Point, WolfeSearch
+from rushlight.optim._scalars import scalar
 from rushlight.optim._update import Group, State, full_like, require_range
 from rushlight.optim.optimizer import Optimizer, ParamsT
 
@@ -69,6 +70,10 @@ def _direction(state: State, grad: Tensor, history_size: int) -> Tensor:
     for entry, alpha in zip(history, alphas, strict=False):
         vector = record(_add_back, vector, *entry, alpha)
     return vector
+
+
+def _like_rate(t: float, group: Group) -> float | Tensor:
+    return scalar(t) if isinstance(group["lr"], Tensor) else t
 
 
 def _largest(vector: Tensor) -> float:
@@ -140,7 +145,7 @@ class LBFGS(Optimizer):
             direction, t = _direction(state, grad, group["history_size"]), float(group["lr"])
             if state["n_iter"] == 1:
                 t /= max(1.0, float(grad.abs().sum()))
-            state.update(d=direction, t=t, prev_flat_grad=grad, prev_loss=loss)
+            state.update(d=direction, t=_like_rate(t, group), prev_flat_grad=grad, prev_loss=loss)
             slope, reach = grad.dot(direction), direction.abs().max()
             start = Point(0.0, loss, float(slope), grad)
             if start.slope > -tolerance:
@@ -149,7 +154,7 @@ class LBFGS(Optimizer):
             if group["line_search_fn"]:
                 probe = functools.partial(self._probe, evaluate, origin, direction)
                 t, loss, _, grad = WolfeSearch(probe, start, float(reach), last_evaluation - state["func_evals"]).run(t)
-                state["t"] = t
+                state["t"] = _like_rate(t, group)
                 self._move(origin, direction, t)
             elif remaining:
                 _, loss, _, grad = self._probe(evaluate, origin, direction, t)

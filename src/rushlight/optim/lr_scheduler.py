@@ -41,7 +41,13 @@ def _snapshot(rate: Any) -> Any:
 
 
 def _rates(optimizer: Optimizer, name: str = "lr") -> list[Any]:
-    return [_snapshot(group[name]) for group in optimizer.param_groups]
+    """Return each group's option as a number, so that a rate kept in a tensor records no ops."""
+    rates = [group[name] for group in optimizer.param_groups]
+    return [rate.item() if isinstance(rate, Tensor) else rate for rate in rates]
+
+
+def _snapshots(optimizer: Optimizer) -> list[Any]:
+    return [_snapshot(group["lr"]) for group in optimizer.param_groups]
 
 
 def _set_rate(group: dict[str, Any], rate: Any) -> None:
@@ -140,13 +146,11 @@ class LRScheduler:
             self._get_lr_called_within_step = False
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             _set_rate(group, rate)
-        self._last_lr = _rates(self.optimizer)
+        self._last_lr = _snapshots(self.optimizer)
 
     def _scaled(self, factor: float) -> list[Any]:
         """Return the present rates times `factor`. Schedules that work this way can be chained."""
-        return [
-            group["lr"] * factor if factor != 1 else _snapshot(group["lr"]) for group in self.optimizer.param_groups
-        ]
+        return [rate * factor for rate in _rates(self.optimizer)]
 
     def state_dict(self) -> dict[str, Any]:
         """Return every attribute but the optimizer."""
@@ -541,13 +545,13 @@ class ChainedScheduler(_Composite):
 
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(optimizer, schedulers)
-        self._last_lr = _rates(self.optimizer)
+        self._last_lr = _snapshots(self.optimizer)
 
     def step(self) -> None:  # type: ignore[override]
         """Step each schedule in turn."""
         for scheduler in self._schedulers:
             scheduler.step()
-        self._last_lr = _rates(self.optimizer)
+        self._last_lr = _snapshots(self.optimizer)
 
 
 class SequentialLR(_Composite):
@@ -611,7 +615,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.optimizer, self.factor, self.patience, self.cooldown, self.eps = optimizer, factor, patience, cooldown, eps
         self.mode, self.threshold, self.threshold_mode = mode, threshold, threshold_mode
         self.mode_worse = math.inf if mode == "min" else -math.inf
-        self.last_epoch, self._last_lr = 0, _rates(optimizer)
+        self.last_epoch, self._last_lr = 0, _snapshots(optimizer)
         self._reset()
 
     def _reset(self) -> None:
@@ -633,7 +637,7 @@ class ReduceLROnPlateau(LRScheduler):
         if self.num_bad_epochs > self.patience:
             self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-        self._last_lr = _rates(self.optimizer)
+        self._last_lr = _snapshots(self.optimizer)
 
     def _is_better(self, a: float, best: float) -> bool:
         margin = -self.threshold if self.mode == "min" else self.threshold

@@ -148,6 +148,8 @@ class Optimizer:
     _optimizer_load_state_dict_pre_hooks: Hooks
     _optimizer_load_state_dict_post_hooks: Hooks
 
+    profile_hook_step = staticmethod(_ending_the_step)
+
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("params argument given to the optimizer should be an iterable of Tensors or dicts")
@@ -165,7 +167,7 @@ class Optimizer:
         super().__init_subclass__(**keywords)
         definer = next(base for base in cls.__mro__ if "step" in vars(base))
         if definer is cls or not issubclass(definer, Optimizer):
-            cls.step = _ending_the_step(cls.step)  # type: ignore[method-assign]
+            cls.step = cls.profile_hook_step(cls.step)  # type: ignore[method-assign]
 
     def _add_hook_tables(self) -> None:
         for table in _HOOK_TABLES:

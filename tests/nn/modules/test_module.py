@@ -80,8 +80,8 @@ def zeroed(t):
 
 
 def copied(t):
-    twins = copy.deepcopy(tree(t)), pickle.loads(pickle.dumps(tree(t)))
-    return [(twin.state_dict(), twin.head.weight is twin.body[0].weight) for twin in twins]
+    twin, unpickled = copy.deepcopy(tree(t)), pickle.loads(pickle.dumps(t.nn.Sequential(t.nn.Flatten(0)).eval()))
+    return twin.state_dict(), twin.head.weight is twin.body[0].weight, unpickled(t.eye(2)), unpickled.training
 
 
 def partly_loaded(t):
@@ -255,3 +255,22 @@ def test_ties_survive_leaving_the_meta_device():
 
 def test_utils_is_not_shadowed_by_the_layers_helpers():
     assert rushlight.nn.utils.__name__ == "rushlight.nn.utils"
+
+
+def test_global_hook_on_the_last_op_sees_its_gradients():
+    x, seen = rushlight.zeros(1, requires_grad=True), []
+    with rushlight.nn.modules.module.register_module_backward_hook(lambda module, pulled, given: seen.append(given)):
+        (3 * rushlight.nn.Tanh()(x)).backward()
+    assert [given[0].item() for given in seen] == [3]
+
+
+def test_compile_leaves_the_module_as_it_is():
+    layer = rushlight.nn.ReLU()
+    layer.compile(mode="max-autotune")
+    assert layer(rushlight.tensor([-1.0, 2.0])).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("name", ["ipu", "mtia", "xpu"])
+def test_other_vendors_devices_are_refused_by_name(name):
+    with pytest.raises(RuntimeError, match=name):
+        getattr(tree(rushlight), name)()

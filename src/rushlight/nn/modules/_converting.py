@@ -70,6 +70,18 @@ class Converting(Members):
         """Move every tensor to the machine's accelerator."""
         return self._apply(lambda tensor: tensor.cuda(device))
 
+    def ipu(self, device: Any = None) -> Self:
+        """Raise: rushlight has no such device."""
+        return self.to("ipu")
+
+    def mtia(self, device: Any = None) -> Self:
+        """Raise: rushlight has no such device."""
+        return self.to("mtia")
+
+    def xpu(self, device: Any = None) -> Self:
+        """Raise: rushlight has no such device."""
+        return self.to("xpu")
+
     def cpu(self) -> Self:
         """Move every tensor to the CPU."""
         return self._apply(lambda tensor: tensor.cpu())

@@ -1,5 +1,8 @@
 """Tools that work on modules, parameters and gradients."""
 
+from typing import Any as _Any
+
+from rushlight._errors import submodule_or_error as _submodule_or_error
 from rushlight.nn.utils import parametrizations as parametrizations
 from rushlight.nn.utils import parametrize as parametrize
 from rushlight.nn.utils import rnn as rnn
@@ -22,3 +25,7 @@ from rushlight.nn.utils.spectral_norm import remove_spectral_norm as remove_spec
 from rushlight.nn.utils.spectral_norm import spectral_norm as spectral_norm
 from rushlight.nn.utils.weight_norm import remove_weight_norm as remove_weight_norm
 from rushlight.nn.utils.weight_norm import weight_norm as weight_norm
+
+
+def __getattr__(name: str) -> _Any:
+    return _submodule_or_error(__name__, name)
