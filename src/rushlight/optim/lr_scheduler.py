@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import bisect
 import math
-import types
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
-from rushlight._base import from_host, overwrite
-from rushlight._tensor import Tensor
+from rushlight.optim._cyclic import CyclicLR, OneCycleLR
+from rushlight.optim._schedule import (
+    LRScheduler,
+    _callable_state,
+    _cosine,
+    _linear,
+    _per_group,
+    _rates,
+    _require_choice,
+    _set_rate,
+    _snapshots,
+)
 from rushlight.optim.optimizer import Optimizer
 
 __all__ = [
@@ -34,131 +40,6 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
-
-
-def _snapshot(rate: Any) -> Any:
-    return rate.clone() if isinstance(rate, Tensor) else rate
-
-
-def _rates(optimizer: Optimizer, name: str = "lr") -> list[Any]:
-    """Return each group's option as a number, so that a rate kept in a tensor records no ops."""
-    rates = [group[name] for group in optimizer.param_groups]
-    return [rate.item() if isinstance(rate, Tensor) else rate for rate in rates]
-
-
-def _snapshots(optimizer: Optimizer) -> list[Any]:
-    return [_snapshot(group["lr"]) for group in optimizer.param_groups]
-
-
-def _set_rate(group: dict[str, Any], rate: Any) -> None:
-    held = group["lr"]
-    if isinstance(held, Tensor):
-        overwrite(held, from_host(np.full(held.shape, float(rate), held.dtype._numpy)))
-    else:
-        group["lr"] = rate
-
-
-def _checked(optimizer: Optimizer) -> Optimizer:
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
-    return optimizer
-
-
-def _per_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
-    count = len(_checked(optimizer).param_groups)
-    values = list(value) if isinstance(value, (list, tuple)) else [value] * count
-    if len(values) != count:
-        raise ValueError(f"{name} needs one value for each of the {count} parameter groups, got {len(values)}")
-    return values
-
-
-def _require_choice(name: str, value: Any, choices: Iterable[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}")
-
-
-def _callable_state(function: Any) -> dict[str, Any] | None:
-    """Return what can be saved of a callable: the attributes of an object, and nothing of a plain function."""
-    return None if function is None or isinstance(function, types.FunctionType) else dict(vars(function))
-
-
-def _cosine(start: Any, end: Any, progress: float) -> Any:
-    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
-
-
-def _linear(start: Any, end: Any, progress: float) -> Any:
-    return start + (end - start) * progress
-
-
-class LRScheduler:
-    """The base of all schedules. A subclass defines `get_lr`; the rates for epoch zero are set on construction."""
-
-    _get_lr_called_within_step = False
-    _is_initial = False
-    _last_lr: list[Any]
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        self.optimizer = _checked(optimizer)
-        for number, group in enumerate(optimizer.param_groups):
-            if last_epoch == -1:
-                group.setdefault("initial_lr", _snapshot(group["lr"]))
-            elif "initial_lr" not in group:
-                raise KeyError(
-                    f"param 'initial_lr' is not specified in param_groups[{number}]; to resume with last_epoch, "
-                    "load the optimizer's state first"
-                )
-        self.base_lrs = _rates(optimizer, "initial_lr")
-        self.last_epoch = last_epoch
-        self._initial_step()
-
-    def _initial_step(self) -> None:
-        self._step_count, self._is_initial = 0, True
-        try:
-            self.step()
-        finally:
-            self._is_initial = False
-
-    def get_lr(self) -> list[Any]:
-        """Compute each group's rate for `last_epoch`. To read the rates in force, call `get_last_lr`."""
-        raise NotImplementedError(f"{type(self).__name__} does not define get_lr")
-
-    def get_last_lr(self) -> list[Any]:
-        """Return the rate that this schedule last gave each group."""
-        return self._last_lr
-
-    def step(self, epoch: int | None = None) -> None:
-        """Move on by one epoch, or jump to `epoch`. Call it after the optimizer's `step`."""
-        if self._step_count == 1 and not getattr(self.optimizer, "_opt_called", False):
-            message = "lr_scheduler.step() was called before optimizer.step(), which skips the schedule's first rate"
-            warnings.warn(message, stacklevel=2)
-        self._step_count += 1
-        self._update_lr(epoch)
-
-    def _update_lr(self, epoch: int | None = None) -> None:
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._apply(self.get_lr if epoch is None else getattr(self, "_get_closed_form_lr", self.get_lr))
-
-    def _apply(self, compute: Callable[[], Sequence[Any]]) -> None:
-        try:
-            self._get_lr_called_within_step = True
-            rates = compute()
-        finally:
-            self._get_lr_called_within_step = False
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
-            _set_rate(group, rate)
-        self._last_lr = _snapshots(self.optimizer)
-
-    def _scaled(self, factor: float) -> list[Any]:
-        """Return the present rates times `factor`. Schedules that work this way can be chained."""
-        return [rate * factor for rate in _rates(self.optimizer)]
-
-    def state_dict(self) -> dict[str, Any]:
-        """Return every attribute but the optimizer."""
-        return {name: item for name, item in vars(self).items() if name != "optimizer"}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take over what `state_dict` returned."""
-        vars(self).update(state_dict)
 
 
 class _LRScheduler(LRScheduler):
@@ -373,148 +254,6 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
         while self.T_cur >= self.T_i:
             self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
-
-
-class _Cycling(LRScheduler):
-    """A schedule that can move the momentum, or Adam's first beta, against the rate."""
-
-    def _start_momentum(self, optimizer: Optimizer, lowest: Any, highest: Any, fresh: bool) -> None:
-        if "momentum" not in optimizer.defaults and "betas" not in optimizer.defaults:
-            raise ValueError("optimizer must support momentum or beta1 with `cycle_momentum` option enabled")
-        self.use_beta1 = "betas" in optimizer.defaults
-        bounds = _per_group(optimizer, "base_momentum", lowest), _per_group(optimizer, "max_momentum", highest)
-        for group, low, high in zip(optimizer.param_groups, *bounds, strict=True) if fresh else ():
-            self._set_momentum(group, high)
-            group.update(max_momentum=high, base_momentum=low)
-
-    def _set_momentum(self, group: dict[str, Any], momentum: float) -> None:
-        group.update({"betas": (momentum, *group["betas"][1:])} if self.use_beta1 else {"momentum": momentum})
-
-
-class CyclicLR(_Cycling):
-    """Moves the rate up and down between two bounds (Smith, 2017). Step it after each batch."""
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        base_lr: float | list[float],
-        max_lr: float | list[float],
-        step_size_up: int = 2000,
-        step_size_down: int | None = None,
-        mode: str = "triangular",
-        gamma: float = 1.0,
-        scale_fn: Callable[[float], float] | None = None,
-        scale_mode: str = "cycle",
-        cycle_momentum: bool = True,
-        base_momentum: float = 0.8,
-        max_momentum: float = 0.9,
-        last_epoch: int = -1,
-    ) -> None:
-        lowest = _per_group(optimizer, "base_lr", base_lr)
-        for group, rate in zip(optimizer.param_groups, lowest, strict=True) if last_epoch == -1 else ():
-            _set_rate(group, rate)
-        self.max_lrs = _per_group(optimizer, "max_lr", max_lr)
-        self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
-        self.step_ratio = step_size_up / self.total_size
-        if scale_fn is None:
-            _require_choice("mode", mode, ("triangular", "triangular2", "exp_range"))
-            scale_mode = "iterations" if mode == "exp_range" else "cycle"
-        self.mode, self.gamma, self.scale_mode, self.cycle_momentum = mode, gamma, scale_mode, cycle_momentum
-        self._scale_fn_custom = scale_fn
-        if cycle_momentum:
-            self._start_momentum(optimizer, base_momentum, max_momentum, last_epoch == -1)
-            self.base_momentums = _per_group(optimizer, "base_momentum", base_momentum)
-            self.max_momentums = _per_group(optimizer, "max_momentum", max_momentum)
-        super().__init__(optimizer, last_epoch)
-        self.base_lrs = lowest
-
-    def scale_fn(self, x: float) -> float:
-        """Return the share of the full amplitude that is used at cycle, or iteration, `x`."""
-        if self._scale_fn_custom is not None:
-            return self._scale_fn_custom(x)
-        return self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1.0
-
-    def get_lr(self) -> list[Any]:
-        cycles, phase = divmod(self.last_epoch / self.total_size, 1)
-        height = phase / self.step_ratio if phase <= self.step_ratio else (1 - phase) / (1 - self.step_ratio)
-        height *= self.scale_fn(int(cycles) + 1 if self.scale_mode == "cycle" else self.last_epoch)
-        if self.cycle_momentum:
-            for group, low, high in zip(
-                self.optimizer.param_groups, self.base_momentums, self.max_momentums, strict=True
-            ):
-                self._set_momentum(group, _linear(high, low, height))
-        return [_linear(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"_scale_fn_custom": _callable_state(self._scale_fn_custom)}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
-        if attributes := state_dict.get("_scale_fn_custom"):
-            vars(self._scale_fn_custom).update(attributes)
-
-
-_CURVES = {"cos": _cosine, "linear": _linear}
-
-
-def _cycle_phases(total_steps: int, pct_start: float, three_phase: bool) -> list[dict[str, Any]]:
-    """Return the phases of one cycle, which name the options of a group that each runs between."""
-    rise, last = float(pct_start * total_steps) - 1, total_steps - 1
-    low, high = "base_momentum", "max_momentum"
-    rows: list[tuple[Any, ...]] = [(rise, "initial_lr", "max_lr", high, low), (last, "max_lr", "min_lr", low, high)]
-    if three_phase:
-        rows[1:] = [(2 * rise, "max_lr", "initial_lr", low, high), (last, "initial_lr", "min_lr", high, high)]
-    fields = "end_step", "start_lr", "end_lr", "start_momentum", "end_momentum"
-    return [dict(zip(fields, row, strict=True)) for row in rows]
-
-
-class OneCycleLR(_Cycling):
-    """Raises the rate to `max_lr`, then lowers it far below its start (Smith and Topin, 2019). Step it each batch."""
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        max_lr: float | list[float],
-        total_steps: int | None = None,
-        epochs: int | None = None,
-        steps_per_epoch: int | None = None,
-        pct_start: float = 0.3,
-        anneal_strategy: str = "cos",
-        cycle_momentum: bool = True,
-        base_momentum: float | list[float] = 0.85,
-        max_momentum: float | list[float] = 0.95,
-        div_factor: float = 25.0,
-        final_div_factor: float = 1e4,
-        three_phase: bool = False,
-        last_epoch: int = -1,
-    ) -> None:
-        peaks = _per_group(optimizer, "max_lr", max_lr)
-        counts: list[Any] = [epochs, steps_per_epoch] if total_steps is None else [total_steps]
-        if not all(isinstance(count, int) and count > 0 for count in counts):
-            raise ValueError(f"give total_steps, or epochs and steps_per_epoch, as positive integers; got {counts}")
-        if not (isinstance(pct_start, float) and 0 <= pct_start <= 1):
-            raise ValueError(f"pct_start must be a float between 0 and 1, got {pct_start}")
-        _require_choice("anneal_strategy", anneal_strategy, _CURVES)
-        self.total_steps = math.prod(counts)
-        self._schedule_phases = _cycle_phases(self.total_steps, pct_start, three_phase)
-        self._anneal_func_type, self.cycle_momentum = anneal_strategy, cycle_momentum
-        for group, peak in zip(optimizer.param_groups, peaks, strict=True) if last_epoch == -1 else ():
-            group.update(initial_lr=peak / div_factor, max_lr=peak, min_lr=peak / div_factor / final_div_factor)
-        if cycle_momentum:
-            self._start_momentum(optimizer, base_momentum, max_momentum, last_epoch == -1)
-        super().__init__(optimizer, last_epoch)
-
-    def get_lr(self) -> list[Any]:
-        if self.last_epoch > self.total_steps:
-            raise ValueError(f"Tried to step {self.last_epoch} times, but total_steps is {self.total_steps}")
-        phases, curve = self._schedule_phases, _CURVES[self._anneal_func_type]
-        index = sum(self.last_epoch > phase["end_step"] for phase in phases[:-1])
-        phase, start = phases[index], phases[index - 1]["end_step"] if index else 0
-        progress = (self.last_epoch - start) / (phase["end_step"] - start)
-        groups = self.optimizer.param_groups
-        for group in groups if self.cycle_momentum else ():
-            self._set_momentum(group, curve(group[phase["start_momentum"]], group[phase["end_momentum"]], progress))
-        return [curve(group[phase["start_lr"]], group[phase["end_lr"]], progress) for group in groups]
 
 
 class _Composite(LRScheduler):

@@ -13,7 +13,7 @@ from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules.batchnorm import _BatchNorm
 from rushlight.nn.modules.module import Module
-from rushlight.optim.lr_scheduler import _CURVES, LRScheduler, _per_group, _rates, _require_choice
+from rushlight.optim._schedule import _CURVES, LRScheduler, _per_group, _rates, _require_choice
 from rushlight.optim.optimizer import Optimizer
 
 __all__ = [
