@@ -61,7 +61,7 @@ def counterpart(thing):
         rewired = {"torch": rushlight, "F": rushlight.nn.functional, "wrapper_set_seed": _seeded}
         cells = [types.CellType(carry(cell.cell_contents)) for cell in thing.__closure__ or ()]
         return types.FunctionType(thing.__code__, thing.__globals__ | rewired, name, thing.__defaults__, tuple(cells))
-    for path in ("nn.functional", "nn", "", "linalg", "special", "Tensor"):
+    for path in ("nn.functional", "nn", "", "linalg", "special", "Tensor", "nn.modules.linear"):
         if getattr(pkgutil.resolve_name(f"torch.{path}".rstrip(".")), name, None) is thing:
             return pkgutil.resolve_name(".".join(filter(None, ("rushlight", path, name))))
     return thing
@@ -91,7 +91,11 @@ def carry(thing, seen=None, device="cpu"):
     seen = {} if seen is None else seen
     if isinstance(thing, torch.Tensor):
         if id(thing) not in seen:
-            seen[id(thing)] = _tensor(thing, device)
+            twin = seen[id(thing)] = _tensor(thing, device)
+            first = seen.setdefault((thing.untyped_storage()._cdata, thing.dtype), twin)
+            if first is not twin and not (thing.is_conj() or thing.is_neg()):
+                alias = first.detach().as_strided(thing.shape, thing.stride(), thing.storage_offset())
+                seen[id(thing)] = alias.detach().requires_grad_(thing.requires_grad)
         return seen[id(thing)]
     if isinstance(thing, torch.nn.utils.rnn.PackedSequence):
         return rushlight.nn.utils.rnn.PackedSequence(*carry(tuple(thing), seen, device))

@@ -14,7 +14,7 @@ ENTRIES = {info.module_cls.__name__: info for info in module_db}
 
 def _build(t, cls, arguments, keywords, training):
     t.manual_seed(0)
-    return cls(*arguments, **keywords).train(training)
+    return cls(*arguments, **keywords).to(t.float32).train(training)
 
 
 def _check_sample(info, sample, training):

@@ -4,6 +4,7 @@ import functools
 import pkgutil
 import random
 import types
+from concurrent.futures import Future
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -81,13 +82,22 @@ def _check_sample(op, sample, dtype, device):
     compare_gradients(got, want, [pair[0] for pair in leaves], [pair[1] for pair in leaves], **options)
 
 
-def _check_error(op, case):
-    sample = case.sample_input
+def _check_error(op, sample, mine):
     try:
         op.op(sample.input, *sample.args, **sample.kwargs)
     except Exception as error:
-        fn, (arguments, keywords) = _ours(op), carry(((sample.input, *sample.args), sample.kwargs))
+        fn, (arguments, keywords) = _ours(op), mine.result()
         expect_error(lambda: fn(*arguments, **keywords), type(error), error)
+
+
+def _carried(sample):
+    """Carry an error sample now, since a call that fails can leave a later sample's tensors broken."""
+    future = Future()
+    try:
+        future.set_result(carry(((sample.input, *sample.args), sample.kwargs)))
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 def _label(kind, sample):
@@ -112,8 +122,9 @@ def checks_of(op, options, most=None):
         for sample in random.Random(full_name(op) + str(dtype)).sample(samples, min(count, len(samples))):
             yield _label(name_of(dtype), sample), functools.partial(_check_sample, op, sample, dtype, options.device)
     if op.error_inputs_func is not None and (not options.dtype or "error" in options.dtype):
-        for case in op.error_inputs("cpu"):
-            yield _label("error", case.sample_input), functools.partial(_check_error, op, case)
+        samples = [(case.sample_input, _carried(case.sample_input)) for case in op.error_inputs("cpu")]
+        for sample, mine in samples:
+            yield _label("error", sample), functools.partial(_check_error, op, sample, mine)
 
 
 if __name__ == "__main__":

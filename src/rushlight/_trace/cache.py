@@ -62,6 +62,8 @@ def is_hot(program: Program) -> bool:
     """Tell whether to compile a program now instead of interpreting it once more."""
     if program.shardings or settings.tier is not None:
         return bool(program.shardings) or settings.tier is settings.Tier.FUSED
+    if settings.deterministic:
+        return program.device is not CPU
     if program.device is not CPU:
         # Tiny one-off work is quicker on the host than compiled, but a loop belongs on the device it asked for.
         return program.runs >= _HOT_RUNS_ON_ACCELERATOR or program.largest_bytes > _MOST_BYTES_ON_HOST

@@ -282,7 +282,7 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
             program.consumed |= {i: slot for i, slot in program.successors.items() if is_unheld(inputs, i)}
         if compiles := cache.is_hot(program):
             executable = Executable(program)
-    elif settings.tier is settings.Tier.INTERPRETED and not program.shardings:
+    elif (settings.tier or settings.deterministic) and not cache.is_hot(program):
         executable = None
     surrendered = [] if executable or not owner else [i for i in program.overwritten if is_unheld(inputs, i)]
 

@@ -16,3 +16,6 @@ eager: bool = os.environ.get("RUSHLIGHT_EAGER", "0") not in ("", "0")
 
 tier: Tier | None = Tier(os.environ["RUSHLIGHT_TIER"]) if os.environ.get("RUSHLIGHT_TIER") else None
 """The one tier to use, or `None` to compile whatever is hot."""
+
+deterministic = False
+"""Whether repeating a computation must repeat its last bits. It pins the CPU's interpreter."""

@@ -16,7 +16,8 @@ from rushlight._trace.values import to_numpy
 
 _CPU_OPTIONS: dict[str, Any] = {
     # The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
-    "xla_disable_hlo_passes": "algsimp",
+    # Without it, the reshape mover piles up transposes until the compiler overflows its stack.
+    "xla_disable_hlo_passes": "algsimp,reshape-mover",
     # YNNPACK's reductions drop NaN from 4096 elements up, so it gets only the matrix products.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
     # Otherwise half-precision results are not rounded between fused ops.

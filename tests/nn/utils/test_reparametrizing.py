@@ -22,7 +22,11 @@ def exercised(t, layer, shape=(2, 3)):
 def hooked(name, make=lambda nn: nn.Linear(3, 4), shape=(2, 3), **options):
     def observe(t):
         layer = getattr(t.nn.utils, name)(make(t.nn), **options)
-        seen = exercised(t, layer, shape), dict(layer.state_dict()._metadata), repr(layer.load_state_dict(layer.state_dict()))
+        seen = (
+            exercised(t, layer, shape),
+            dict(layer.state_dict()._metadata),
+            repr(layer.load_state_dict(layer.state_dict())),
+        )
         return seen, exercised(t, getattr(t.nn.utils, f"remove_{name}")(layer), shape), len(layer._state_dict_hooks)
 
     return Case(observe)
@@ -62,7 +66,12 @@ def chained(t):
         seen = [exercised(t, layer), first.calls - before, tools.type_before_parametrizations(layer).__name__]
     seen.append(tools.transfer_parametrizations_and_params(layer, t.nn.Linear(3, 2)).weight)
     tools.remove_parametrizations(layer, "weight", leave_parametrized=False)
-    return seen, layer.weight is original, [tools.is_parametrized(layer, n) for n in (None, "weight")], layer.state_dict()
+    return (
+        seen,
+        layer.weight is original,
+        [tools.is_parametrized(layer, n) for n in (None, "weight")],
+        layer.state_dict(),
+    )
 
 
 def older_checkpoint(t):
@@ -96,7 +105,9 @@ def fused(t):
         (nn.ConvTranspose1d(2, 3, 2), nn.BatchNorm1d(3, affine=False), nn.utils.fuse_conv_bn_eval, {"transpose": True}),
         (nn.Linear(2, 3), nn.BatchNorm1d(3), nn.utils.fuse_linear_bn_eval, {}),
     ]:
-        statistics = [tensor.detach().uniform_(1, 2) for tensor in (norm.running_mean, norm.running_var, *norm.parameters())]
+        statistics = [
+            tensor.detach().uniform_(1, 2) for tensor in (norm.running_mean, norm.running_var, *norm.parameters())
+        ]
         seen.append(list(fuse(layer.eval(), norm.eval(), **options).parameters()))
     arguments = layer.weight, None, *statistics[:2], 0.1, *statistics[2:]
     return seen, nn.utils.fuse_linear_bn_weights(*arguments), nn.utils.fuse_conv_bn_weights(*arguments)
@@ -117,7 +128,9 @@ def skipped(t):
 
 def laid_out(t):
     model, tools = t.nn.Sequential(t.nn.Conv2d(2, 2, 2), t.nn.Conv3d(2, 2, 2)), t.nn.utils
-    tools.convert_conv3d_weight_memory_format(tools.convert_conv2d_weight_memory_format(model, t.channels_last), t.channels_last_3d)
+    tools.convert_conv3d_weight_memory_format(
+        tools.convert_conv2d_weight_memory_format(model, t.channels_last), t.channels_last_3d
+    )
     return [(layer.weight, layer.weight.stride()) for layer in model]
 
 
@@ -146,7 +159,10 @@ CASES = {
     "prune-elements": pruned(("identity",), ("random_unstructured", 0.3), ("l1_unstructured", 4)),
     "prune-slices": pruned(("ln_structured", 0.4, 2, 0), ("random_structured", 1, 0), ("ln_structured", 1, 1, -1)),
     "prune-by-mask": pruned(("random_structured", 2, 1), ("custom_from_mask", lambda t: t.rand(6, 5) > 0.5)),
-    **{fn.__name__: Case(fn) for fn in (chained, older_checkpoint, pruned_together, fused, as_a_vector, skipped, laid_out)},
+    **{
+        fn.__name__: Case(fn)
+        for fn in (chained, older_checkpoint, pruned_together, fused, as_a_vector, skipped, laid_out)
+    },
     "functional-call": Case(called_with),
     "functional-call-strict": Case(lambda t: called_with(t, True), raises=RuntimeError),
     "functional-call-untied": Case(lambda t: called_with(t, **{"1.weight": t.ones(2, 2)}), raises=ValueError),
@@ -154,7 +170,8 @@ CASES = {
     "nothing-to-remove": Case(lambda t: t.nn.utils.remove_weight_norm(linear(t)), raises=ValueError),
     "prune-too-much": Case(lambda t: utils(t, "prune").l1_unstructured(linear(t), "bias", 3), raises=ValueError),
     "changed-shape": Case(
-        lambda t: t.nn.utils.parametrize.register_parametrization(linear(t), "weight", t.nn.Flatten(0)), raises=ValueError
+        lambda t: t.nn.utils.parametrize.register_parametrization(linear(t), "weight", t.nn.Flatten(0)),
+        raises=ValueError,
     ),
     "pickled": Case(lambda t: pickle.dumps(t.nn.utils.parametrizations.weight_norm(linear(t))), raises=RuntimeError),
 }

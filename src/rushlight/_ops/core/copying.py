@@ -63,6 +63,8 @@ def parse_to(
 ) -> tuple[_device.device | None, dtype | None, bool, memory_format | None]:
     """Return the device, dtype, `copy` and memory format that the arguments of a `to` method ask for."""
     names = ["device", "dtype", "non_blocking", "copy"]
+    if "tensor" in keywords:
+        arguments = (keywords.pop("tensor"), *arguments)
     if arguments and isinstance(arguments[0], TensorBase):
         arguments = (arguments[0].device, arguments[0].dtype, *arguments[1:])
     elif arguments and isinstance(arguments[0], (dtype, type)):
@@ -187,5 +189,6 @@ class CopyingMethods:
     bfloat16 = _caster(_dtypes.bfloat16)
     float = _caster(_dtypes.float32)
     double = _caster(_dtypes.float64)
+    chalf = _caster(_dtypes.complex32)
     cfloat = _caster(_dtypes.complex64)
     cdouble = _caster(_dtypes.complex128)

@@ -101,7 +101,7 @@ def _split_index(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
             starts.append((dim, start))
             # With both ends given, as in x[i:i+n], the slice can move without changing shape.
             moves = moves or (item.start is not None and item.stop is not None and (item.start < 0) == (item.stop < 0))
-            dim, name = dim + 1, "slice"
+            dim, name = dim + 1, "slice" if name == "alias" or item != slice(None) else name
         elif item is None:
             axes.append((dim, 1, 0))
             name = "unsqueeze"

@@ -112,6 +112,8 @@ def _view_as_dtype(input: Tensor, kind: dtype) -> Tensor:
 
 def _view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: dtype | None = None) -> Tensor:
     """Return a view with another shape, or of the same bytes as another dtype."""
+    if not shape and size is None and dtype is None:
+        raise TypeError("view() needs a shape or a dtype")
     kind = shape[0] if len(shape) == 1 and type(shape[0]) is type(self._type.dtype) else dtype
     if kind is not None:
         return _view_as_dtype(self, kind)
@@ -291,8 +293,11 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return view_of(input, "expand", lambda layout: _expanded(layout, wanted))
 
 
-def _expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
-    """Return a view that repeats dimensions of size one to fill the given sizes; -1 keeps a size."""
+def _expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None, implicit: bool = False) -> Tensor:
+    """Return a view that repeats dimensions of size one to fill the given sizes; -1 keeps a size.
+
+    `implicit` is a note for PyTorch's tracer, and changes no result.
+    """
     return broadcast_to(self, sizes if size is None else size)
 
 
