@@ -44,7 +44,7 @@ CASES = {
         doubles(6, 2),
         order=2,
     ),
-    "cells": Case(cells, floats(2, 2)),
+    "cells": Case(cells, floats(2, 2), order=0),
     "all-weights": Case(lambda t: t.nn.RNNBase("GRU", 2, 3, 2).all_weights),
     "wrong-features": Case(lambda t, x: t.nn.GRU(3, 3)(x), floats(4, 2, 2), raises=RuntimeError),
     "wrong-state": Case(

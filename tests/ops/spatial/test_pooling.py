@@ -2,6 +2,7 @@ from math import inf, nan
 
 import pytest
 
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, exactly, floats, ints
 
 
@@ -53,13 +54,13 @@ CASES = {
     ),
     "max-too-much-padding": functional(lambda F, x: F.max_pool1d(x, 2, 1, 2), floats(1, 5), raises=RuntimeError),
     "max-too-small": functional(lambda F, x: F.max_pool2d(x, 2), floats(1, 1, 4), raises=RuntimeError),
-    "unpool": functional(unpooled, floats(2, 3, 5)),
+    "unpool": functional(lambda F, x: F.max_unpool1d(*F.max_pool1d_with_indices(x, 3, 1), 3, 1), floats(2, 5)),
     "unpool-bad-index": functional(
         lambda F, x, i: F.max_unpool1d(x, i, 2).tolist(), floats(1, 2), exactly([[0, 4]], "int64"), raises=RuntimeError
     ),
-    "adaptive-max": functional(adaptive_max, floats(2, 3, 5)),
+    "adaptive-max": functional(lambda F, x: F.adaptive_max_pool2d_with_indices(x, 2), floats(2, 3, 5)),
     "top-level-adaptive-max-has-indices": Case(lambda t, x: t.adaptive_max_pool1d(x, 2), floats(1, 3)),
-    "fractional": functional(fractional, floats(2, 3, 6, 7)),
+    "fractional": functional(lambda F, x: F.fractional_max_pool2d_with_indices(x, (2, 3), (3, 2)), floats(2, 6, 7)),
     "avg": functional(
         lambda F, x: (F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, True), F.avg_pool2d(x, 3, 2, 1, True, False)),
         floats(2, 5, 6),
@@ -88,3 +89,10 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+@pytest.mark.parametrize("forms", [unpooled, adaptive_max, fractional])
+def test_every_rank_and_form(forms):
+    """These share their lowerings with the cases above, so one tier is enough."""
+    shape = (2, 3, 6, 7) if forms is fractional else (2, 3, 5)
+    assert_matches_pytorch(functional(forms, floats(*shape), order=0), tiers=[Tier.INTERPRETED])

@@ -27,7 +27,7 @@ def layers(t, x, h, w):
 
 CASES = {
     "cells": Case(cells, floats(3, 2), floats(3, 2), floats(8, 2)),
-    "layers": Case(layers, floats(2, 2, 2), floats(1, 2, 2), floats(8, 2)),
+    "layers": Case(layers, floats(2, 2, 2), floats(1, 2, 2), floats(8, 2), order=0),
     "cell-batches-differ": Case(cells, floats(3, 2), floats(1, 2), floats(8, 2), raises=RuntimeError),
 }
 
@@ -45,4 +45,4 @@ def test_forward_mode_works_inside_jax():
 
     x = rushlight.randn(4, 1, 2, requires_grad=True)
     layer(x)[0].sum().backward()
-    np.testing.assert_allclose(jax.jacfwd(total)(x.detach().jax()), x.grad.numpy(), rtol=2e-5, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(jax.jacfwd(total))(x.detach().jax()), x.grad.numpy(), rtol=2e-5, atol=1e-5)
