@@ -130,6 +130,17 @@ def test_masked_actions_leave_the_gradient_of_the_entropy_alone():
     assert got.tolist() == pytest.approx(want.tolist())
 
 
+def squashed_subclass(t, x):
+    class Squashed(package(t).Normal):
+        def sample(self):
+            return super().sample().tanh()
+
+        def rsample(self):
+            return super().rsample().tanh()
+
+    return Squashed(x, 1).sample(), Squashed(x, 1).rsample()
+
+
 def shown(t, x):
     d = package(t)
     made = [d.Normal(0.0, 1.0), d.Categorical(x), d.Independent(d.Bernoulli(x), 1), d.Uniform(x, 1), d.LogNormal(x, 1)]
@@ -156,6 +167,7 @@ def relaxed_in_log_space(t, x):
 CASES = {
     "users-exponential-family": Case(users_family, unit(), unit()),
     "masked-policy": Case(masked_policy, exactly([[1, -1, 0.5, 2], [-1, -1, 0.3, -1]])),
+    "squashed-subclass": Case(squashed_subclass, floats(3)),
     "repr": Case(shown, unit("float32")),
     "utils": Case(utilities, unit("float32")),
     "relaxed-in-log-space": Case(relaxed_in_log_space, unit("float32")),

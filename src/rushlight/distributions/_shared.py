@@ -11,6 +11,7 @@ from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import (
+    _standard_normal,
     broadcast_all,
     lazy_property,
     logits_to_probs,
@@ -28,7 +29,7 @@ def uniform_noise(shape: Sequence[int], like: Tensor) -> Tensor:
 
 def normal_noise(shape: Sequence[int], like: Tensor) -> Tensor:
     """Return standard normal numbers with the dtype and device of `like`."""
-    return rl.randn(shape, dtype=like.dtype, device=like.device)
+    return _standard_normal(tuple(shape), like.dtype, like.device)
 
 
 def log_beta(a: Tensor, b: Tensor) -> Tensor:

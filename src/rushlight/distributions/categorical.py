@@ -26,10 +26,6 @@ def _shares(weights: Any) -> Any:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def _normalised(weights: Array) -> Array:
-    return _shares(weights)
-
-
 def _has_no_shares(weights: Any, xp: Any) -> Any:
     return ~xp.all(_shares(weights) >= 0)
 
@@ -67,7 +63,7 @@ class Categorical(Distribution):
         if not given.ndim:
             raise ValueError(f"Categorical: {name} must have at least one dimension")
         self._is_logits, self._num_events = probs is None, given.shape[-1]
-        vars(self)[name] = given.log_softmax(-1) if self._is_logits else record(_normalised, _as_float(given))
+        vars(self)[name] = given.log_softmax(-1) if self._is_logits else record(_shares, _as_float(given))
         super().__init__(given.shape[:-1], validate_args=validate_args)
         if self._validate_args:
             message = f"Expected parameter {name} of distribution Categorical to satisfy {self.arg_constraints[name]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ class Independent(Distribution):
     """Counts the last `reinterpreted_batch_ndims` batch dimensions of a distribution as part of its event."""
 
     arg_constraints: dict[str, Any] = {}
-    __class_getitem__: Any = classmethod(type(list[int]))
+    __class_getitem__: Any = classmethod(types.GenericAlias)
 
     def __init__(
         self, base_distribution: Distribution, reinterpreted_batch_ndims: int, validate_args: bool | None = None

@@ -50,6 +50,11 @@ class Normal(ExponentialFamily):
     def variance(self) -> Tensor:
         return self.scale.square()
 
+    def sample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
+        # Subclasses that squash or clip override both methods, and would be applied twice through `self.rsample`.
+        with rl.no_grad():
+            return Normal.rsample(self, sample_shape)
+
     def rsample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
         return pointwise(
             _normal_sample, normal_noise(self._extended_shape(sample_shape), self.loc), self.loc, self.scale

@@ -56,7 +56,7 @@ class Uniform(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         inside = (self.low <= self._checked(value)) & (value < self.high)
-        return inside.to(self.low.dtype).log() - self.entropy()
+        return inside.to(self.low.dtype).log() - self._width.log()
 
     def cdf(self, value: Tensor) -> Tensor:
         return ((self._checked(value) - self.low) / self._width).clamp(0, 1)

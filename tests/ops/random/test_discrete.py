@@ -59,6 +59,12 @@ CASES = {
     "multinomial-negative": Case(lambda t, w: (w - 1).multinomial(1), weights(3), raises=RuntimeError),
     "multinomial-zeros": Case(lambda t, w: w.multinomial(2, True), exactly([[1, 0], [0, 0]]), raises=RuntimeError),
     "multinomial-rank-3": Case(lambda t, w: w.multinomial(1), weights(2, 2, 2), raises=RuntimeError),
+    "multinomial-out-of-floats": Case(
+        lambda t, w: t.multinomial(w, 1, out=t.empty(1)), weights(3), raises=RuntimeError
+    ),
+    "counts-with-certain-outcomes": Case(
+        lambda t, n: (t.poisson(n * 0), t.binomial(n.detach(), t.tensor([0.0, 1, 1]))), exactly([4, 5, 0])
+    ),
     "geometric-certain": Case(lambda t, x: x.geometric_(1), floats(2), raises=RuntimeError),
     "poisson-negative": Case(lambda t, x: t.poisson(x), exactly([-1]), raises=RuntimeError),
     "binomial-of-integers": Case(lambda t, n, p: t.binomial(n, p), ints(2), weights(2), raises=ValueError),

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from rushlight import _dtypes
 from rushlight._base import TensorBase, check, convert, into, pointwise, record, require_kind
+from rushlight._device import CPU
 from rushlight._ops.arrangement.factories import shape_from
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.random.drawing import Source, draw, refill
@@ -249,7 +250,7 @@ def standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
         input,
         error=RuntimeError,
         message="_standard_gamma: a concentration is negative or NaN",
-        now=input.device.type == "cpu",
+        now=input.device is CPU,
     )
     sample = draw(_gamma, input._type.shape, input.dtype, input.device, generator, input.detach())
     return pointwise(_standard_gamma_0, input, sample)

@@ -244,6 +244,8 @@ def multinomial(
     if count <= 0 or (not replacement and count > kind.shape[-1]):
         manner = "with" if replacement else "without"
         raise RuntimeError(f"multinomial: cannot sample {count} of {kind.shape[-1]} categories {manner} replacement")
+    if out is not None and out.dtype is not _dtypes.int64:
+        raise RuntimeError(f"multinomial expects Long tensor out, got: {out.dtype}")
     message = "multinomial: probability tensor contains either `inf`, `nan` or element < 0, or a row of zeros"
     check(_is_not_distribution, input, error=RuntimeError, message=message)
     if replacement and count > 1:
