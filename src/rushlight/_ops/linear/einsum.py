@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 import re
@@ -12,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import TensorBase, autocast_lower, cast, precision, record
-from rushlight._dtypes import Category, from_numpy_dtype, int64, promote_types
+from rushlight._base import TensorBase, autocast_lower, cast, precision, record, require_kind
+from rushlight._dtypes import Category, dtype, from_numpy_dtype, int64, promote_types
 from rushlight._ops.linear.operands import require_same_dtype
 from rushlight._shapes import Shape
 
@@ -79,21 +80,27 @@ def _require_sizes(terms: Sequence[str], shapes: Sequence[Shape]) -> None:
             sizes[label] = known if size == 1 else size
 
 
+def _working_dtype(arrays: Sequence[Array], terms: Sequence[str], result: str) -> dtype:
+    """A sum across operands is a matrix product, which does not promote; a sum within one widens integers."""
+    holders = collections.Counter(
+        label
+        for term, array in zip(terms, arrays, strict=True)
+        for label in set(term) - set(result)
+        if array.shape[term.index(label)] != 1 or len(terms) == 1
+    )
+    common = functools.reduce(promote_types, [from_numpy_dtype(array.dtype) for array in arrays])
+    if max(holders.values(), default=0) > 1:
+        require_same_dtype("einsum", *arrays)
+        require_kind("einsum", arrays[0], "ifc")
+        return common
+    return int64 if holders and common._category < Category.FLOAT else common
+
+
 def _einsum(*arrays: Array, terms: tuple[str, ...], result: str, precision: lax.Precision) -> Array:
     _require_sizes(terms, [array.shape for array in arrays])
-    common = functools.reduce(promote_types, [from_numpy_dtype(array.dtype) for array in arrays])
-    long = [
-        {label for label, size in zip(t, a.shape, strict=True) if size != 1} for t, a in zip(terms, arrays, strict=True)
-    ]
-    shared = [sum(label in labels for labels in long) for label in set().union(*long) - set(result)]
-    if any(count > 1 for count in shared):
-        require_same_dtype("einsum", *arrays)
-    elif shared and common._category < Category.FLOAT:
-        common = int64  # A plain sum widens integers.
-    operands = [cast(array, common) for array in arrays]
-    return jnp.einsum(
-        f"{','.join(terms)}->{result}", *operands, precision=precision, preferred_element_type=common._numpy
-    )
+    working = _working_dtype(arrays, terms, result)
+    equation, operands = f"{','.join(terms)}->{result}", [cast(array, working) for array in arrays]
+    return jnp.einsum(equation, *operands, precision=precision, preferred_element_type=working._numpy)
 
 
 def _rearranged(tensor: Tensor, term: str, result: str) -> Tensor:

@@ -191,5 +191,5 @@ def lstsq(
         solution, residuals, rank, values = factorise(_linalg_lstsq, input, b, rcond=rcond, full_rank=False)
         values = values.new_empty(0) if chosen == "gelsy" else values.detach()
     if rows <= columns or chosen == "gelsy" or (peek(rank) < columns).any():
-        residuals = residuals.new_empty(0)
+        residuals = residuals.flatten()[:0].clone()
     return _Lstsq(into_each(out, [solution, residuals, rank, values]))

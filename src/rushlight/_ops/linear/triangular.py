@@ -48,10 +48,23 @@ def solve_triangular(
     return into(out, factorise(_linalg_solve_triangular, input, B, upper=upper, left=left, unit=unitriangular)[0])
 
 
+@jax.custom_jvp
+def _lower_factor(a: Array) -> Array:
+    """Factorise from the lower triangle. As in PyTorch, the gradient is spread over both triangles."""
+    return lax.linalg.cholesky(hermitian_from(a, True), symmetrize_input=False)
+
+
+@_lower_factor.defjvp
+def _lower_factor_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    lower = _lower_factor(primals[0])
+    whitened = substitute(lower, adjoint(substitute(lower, adjoint(tangents[0]), lower=True)), lower=True)
+    return lower, times(lower, jnp.tril(whitened) + jnp.tril(adjoint(whitened), -1)) / 2
+
+
 def _linalg_cholesky(a: Array, upper: bool) -> tuple[Array, Array]:
     """Return the factor, and whether it failed, in which case it is NaN."""
     require_factorable("linalg.cholesky", a, square=True)
-    factor = lax.linalg.cholesky(hermitian_from(a, not upper), symmetrize_input=False)
+    factor = _lower_factor(adjoint(a) if upper else a)
     return adjoint(factor) if upper else factor, jnp.any(jnp.isnan(diagonal_of(factor)), axis=-1)
 
 
