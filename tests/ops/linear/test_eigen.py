@@ -3,6 +3,7 @@ import math
 import pytest
 
 from conformance.canonical import CANONICAL
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, exactly, floats
 
 NOT_FINITE = exactly([[math.nan, 1], [1, 1]])
@@ -49,4 +50,4 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
-    assert_matches_pytorch(CASES[name])
+    assert_matches_pytorch(CASES[name], [Tier.FUSED])  # The conformance sweep covers the other tier.

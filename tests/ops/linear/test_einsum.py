@@ -22,7 +22,9 @@ def write_through(t, a):
 CASES = {
     "equations": Case(equations, floats(2, 1, 3, 4), floats(5, 4, 2)),
     "rearranging-is-a-view": Case(write_through, floats(3, 2, 3)),
-    "dtypes": Case(lambda t, a: (t.einsum("ij->i", a[:, :1]), t.einsum("ij,ij->ij", a, a.float())), ints(2, 2, dtype="int8")),
+    "dtypes": Case(
+        lambda t, a: (t.einsum("ij->i", a[:, :1]), t.einsum("ij,ij->ij", a, a.float())), ints(2, 2, dtype="int8")
+    ),
     "too-few-subscripts": Case(lambda t, a: t.einsum("i", a), floats(2, 3), raises=RuntimeError),
     "unknown-output": Case(lambda t, a: t.einsum("ij->k", a), floats(2, 3), raises=RuntimeError),
     "unequal-diagonal": Case(lambda t, a: t.einsum("ii->i", a), floats(2, 3), raises=RuntimeError),

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, exactly, floats
 
 SINGULAR = exactly([[1.0, 2], [2, 4]], grad=False)
@@ -26,7 +27,7 @@ def into_given(t, a):
 
 
 CASES = {
-    "solvers": Case(solvers, floats(2, 3, 3, dtype="complex128"), floats(3, 2, dtype="complex128")),
+    "solvers": Case(solvers, floats(2, 3, 3, dtype="complex128"), floats(3, 1, dtype="complex128")),
     "solve-twice": Case(lambda t, a: t.linalg.solve(a, a[0] + 1), floats(3, 3, dtype="float64"), order=2),
     "from-factors": Case(from_factors, floats(2, 3, 3, dtype="complex128"), floats(3, 2, dtype="complex128")),
     "rectangular": Case(lambda t, a: (t.linalg.lu(a), t.lu(a.T, get_infos=True)), floats(2, 3, dtype="float64")),
@@ -47,7 +48,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
-    assert_matches_pytorch(CASES[name])
+    assert_matches_pytorch(CASES[name], [Tier.FUSED])  # The conformance sweep covers the other tier.
 
 
 @pytest.mark.parametrize("t", [torch, rushlight])

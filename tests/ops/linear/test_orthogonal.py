@@ -1,5 +1,6 @@
 import pytest
 
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, floats
 
 
@@ -23,4 +24,4 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
-    assert_matches_pytorch(CASES[name])
+    assert_matches_pytorch(CASES[name], [Tier.FUSED])  # The conformance sweep covers the other tier.

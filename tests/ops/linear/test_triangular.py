@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, exactly, floats
 
 
@@ -37,7 +38,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
-    assert_matches_pytorch(CASES[name])
+    assert_matches_pytorch(CASES[name], [Tier.FUSED])  # The conformance sweep covers the other tier.
 
 
 @pytest.mark.parametrize("t", [torch, rushlight])

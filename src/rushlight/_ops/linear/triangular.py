@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -48,15 +49,15 @@ def solve_triangular(
     return into(out, factorise(_linalg_solve_triangular, input, B, upper=upper, left=left, unit=unitriangular)[0])
 
 
-@jax.custom_jvp
-def _lower_factor(a: Array) -> Array:
-    """Factorise from the lower triangle. As in PyTorch, the gradient is spread over both triangles."""
-    return lax.linalg.cholesky(hermitian_from(a, True), symmetrize_input=False)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _lower_factor(a: Array, upper: bool) -> Array:
+    """Factorise from one triangle. As in PyTorch, the gradient is spread over both triangles."""
+    return lax.linalg.cholesky(hermitian_from(a, not upper), symmetrize_input=False)
 
 
 @_lower_factor.defjvp
-def _lower_factor_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    lower = _lower_factor(primals[0])
+def _lower_factor_jvp(upper: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    lower = _lower_factor(primals[0], upper)
     whitened = substitute(lower, adjoint(substitute(lower, adjoint(tangents[0]), lower=True)), lower=True)
     return lower, times(lower, jnp.tril(whitened) + jnp.tril(adjoint(whitened), -1)) / 2
 
@@ -64,7 +65,7 @@ def _lower_factor_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 def _linalg_cholesky(a: Array, upper: bool) -> tuple[Array, Array]:
     """Return the factor, and whether it failed, in which case it is NaN."""
     require_factorable("linalg.cholesky", a, square=True)
-    factor = _lower_factor(adjoint(a) if upper else a)
+    factor = _lower_factor(a, upper)
     return adjoint(factor) if upper else factor, jnp.any(jnp.isnan(diagonal_of(factor)), axis=-1)
 
 
