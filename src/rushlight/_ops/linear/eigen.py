@@ -99,7 +99,7 @@ def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def _singular(a: Array, full: bool, algorithm: Any) -> tuple[Array, Array, Array]:
     """Return U, S and Vh. The vectors that `full` adds have no gradient."""
-    return lax.linalg.svd(a, full_matrices=full, algorithm=algorithm)
+    return lax.linalg.svd(a, full_matrices=full, compute_uv=True, algorithm=algorithm)
 
 
 @_singular.defjvp

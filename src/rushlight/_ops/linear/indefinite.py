@@ -80,7 +80,7 @@ def _factor_one(a: Array, hermitian: bool) -> tuple[Array, Array, Array]:
         info = jnp.where((info == 0) & ~pair & (p == 0), k + 1, info)
         return last + 1, rest - times(multipliers, _mirrored(columns, hermitian)), packed, pivots, info
 
-    start = (jnp.int32(0), _completed(a, hermitian), jnp.zeros_like(a), places, jnp.int32(0))
+    start: tuple[Array, ...] = (jnp.int32(0), _completed(a, hermitian), jnp.zeros_like(a), places, jnp.int32(0))
     *_, packed, pivots, info = lax.while_loop(lambda state: state[0] < size, step, start)
     return jnp.tril(packed), pivots, info
 

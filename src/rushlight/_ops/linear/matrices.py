@@ -25,7 +25,7 @@ def times(*factors: Array) -> Array:
 
 def identity_like(a: Array) -> Array:
     """Return an array like `a` with ones on the diagonals."""
-    return jnp.broadcast_to(jnp.eye(*a.shape[-2:], dtype=a.dtype), a.shape)
+    return jnp.broadcast_to(jnp.eye(a.shape[-2], a.shape[-1], dtype=a.dtype), a.shape)
 
 
 def diagonal_of(a: Array) -> Array:

@@ -51,7 +51,7 @@ def _of_last_two(matrices: Tensor, ord: float | str) -> Tensor:
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
-    dim: Sequence[int] = (-2, -1),
+    dim: int | Sequence[int] = (-2, -1),
     keepdim: bool = False,
     *,
     dtype: _dtypes.dtype | None = None,
