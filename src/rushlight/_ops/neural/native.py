@@ -171,7 +171,7 @@ def native_batch_norm(
     results = normalization.normalize_channels(*arguments, statistics=True)
     if not training:
         results += [input.new_empty(0), input.new_empty(0)]
-    return tuple(map(into, out or [None] * 3, results))
+    return tuple(results if out is None else map(into, out, results))
 
 
 def instance_norm(

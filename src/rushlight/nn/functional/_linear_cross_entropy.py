@@ -47,13 +47,10 @@ def linear_cross_entropy(
         raise RuntimeError(f"linear_cross_entropy: linear_bias must be {list(outputs)}, got {list(linear_bias.shape)}")
     if ignore_index is not None and target.dtype.is_floating_point:
         raise RuntimeError("linear_cross_entropy: ignore_index is not supported for a target of probabilities")
+    x, matrix, bias = input, linear_weight, linear_bias
     if options is not None and options.acc_dtype is not None:
-        operands = (input, linear_weight, linear_bias, weight)
-        x, matrix, bias, weight = [
-            operand if operand is None else operand.to(options.acc_dtype) for operand in operands
-        ]
-    else:
-        x, matrix, bias = input, linear_weight, linear_bias
+        x, matrix = x.to(options.acc_dtype), matrix.to(options.acc_dtype)
+        bias, weight = [None if tensor is None else tensor.to(options.acc_dtype) for tensor in (bias, weight)]
     logits = linear(x, matrix.flatten(0, -2), None if bias is None else bias.flatten()).unflatten(-1, outputs)
     ignored = -100 if ignore_index is None else ignore_index
     loss = cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)

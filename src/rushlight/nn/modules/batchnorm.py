@@ -184,7 +184,7 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
     def _channels_of(self, input: Tensor) -> int:
         return input.shape[1]
 
-    def initialize_parameters(self, input: Tensor) -> None:  # type: ignore[override]
+    def initialize_parameters(self, input: Tensor) -> None:
         waiting = [tensor for name in _PER_CHANNEL if is_lazy(tensor := getattr(self, name))]
         self.num_features = self._channels_of(input)
         for tensor in waiting:

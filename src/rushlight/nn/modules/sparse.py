@@ -92,7 +92,8 @@ class Embedding(_Table):
     ) -> Self:
         """Return a layer that shares the given table, and by default does not train it."""
         options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-        return cls(*_table_shape(embeddings), *options, _weight=embeddings, _freeze=freeze)
+        rows, width = _table_shape(embeddings)
+        return cls(rows, width, *options, _weight=embeddings, _freeze=freeze)
 
 
 class EmbeddingBag(_Table):
@@ -148,6 +149,7 @@ class EmbeddingBag(_Table):
     ) -> Self:
         """Return a layer that shares the given table, and by default does not train it."""
         options = (max_norm, norm_type, scale_grad_by_freq, mode, sparse)
-        layer = cls(*_table_shape(embeddings), *options, embeddings, include_last_offset, padding_idx)
+        rows, width = _table_shape(embeddings)
+        layer = cls(rows, width, *options, embeddings, include_last_offset, padding_idx)
         layer.weight.requires_grad_(not freeze)
         return layer
