@@ -65,6 +65,7 @@ from rushlight._ops.random.public import *
 from rushlight._ops.reduction.public import *
 from rushlight._ops.spatial.public import *
 from rushlight._ops.spectral.public import *
+from rushlight._ops.storing.public import *
 from rushlight._shapes import Size as Size
 from rushlight._tensor import Tensor as Tensor
 from rushlight._trace.reports import RecompilationWarning as RecompilationWarning
@@ -76,6 +77,8 @@ from rushlight.autograd.grad_mode import is_grad_enabled as is_grad_enabled
 from rushlight.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
 from rushlight.autograd.grad_mode import no_grad as no_grad
 from rushlight.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+from rushlight.serialization import load as load
+from rushlight.serialization import save as save
 
 bool = _bool
 short, int, long = int16, int32, int64

@@ -10,6 +10,8 @@ from rushlight._ops.pointwise import PointwiseMethods
 from rushlight._ops.random import RandomMethods
 from rushlight._ops.reduction import ReductionMethods
 from rushlight._ops.spectral import SpectralMethods
+from rushlight._ops.storing import StoringMethods
+from rushlight._ops.storing.pickling import _rebuild_from_type_v2 as _rebuild_from_type_v2  # Named by pickles.
 
 
 class Tensor(
@@ -20,6 +22,7 @@ class Tensor(
     RandomMethods,
     NeuralMethods,
     SpectralMethods,
+    StoringMethods,
     DisplayMethods,
     CoreMethods,
 ):

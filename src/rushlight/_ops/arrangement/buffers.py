@@ -11,6 +11,7 @@ from rushlight._base import TensorBase
 from rushlight._dtypes import as_dtype, dtype, get_default_dtype
 from rushlight._ops.arrangement.factories import deliver
 from rushlight._ops.core.construction import as_tensor, from_numpy, tensor
+from rushlight._ops.storing.untyped import StorageBase
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -39,6 +40,8 @@ def _shared(obj: Any, kind: dtype | None) -> Tensor | None:
         return obj
     if isinstance(obj, np.ndarray):
         return from_numpy(obj)
+    if isinstance(obj, StorageBase):
+        return obj._tensor(kind or getattr(obj, "dtype", get_default_dtype()))
     if isinstance(obj, jax.Array):
         return as_tensor(obj)
     if isinstance(obj, np.generic) or _bytes_of(obj) is None:

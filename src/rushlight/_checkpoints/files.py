@@ -1,0 +1,103 @@
+"""Opening checkpoints: writing without ever spoiling the old file, and saying what a file is when it is not one."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import pickle
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from rushlight._trace.values import Host
+
+_CHUNK = 1 << 18
+
+_OTHER_FORMATS = {
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+    rb"\s*<": "an HTML or XML page, as a failed download leaves; download it again",
+    rb'.{5}\0\0\0\{\s*"': "a safetensors file; read it with safetensors.torch.load_file",
+    rb"\x93NUMPY": "a NumPy array; read it with numpy.load",
+    rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed; decompress it first",
+    rb"\x89HDF": "an HDF5 file, such as Keras writes",
+    rb"GGUF": "a GGUF model",
+    rb".{257}ustar": "a tar archive; unpack it, or if the earliest PyTorch wrote it, save it again with a later one",
+    rb"\x80[\x02-\x05]": "an ordinary pickle, or the very start of a checkpoint; read a pickle with pickle.load",
+}
+
+
+def is_path(f: Any) -> bool:
+    """Tell whether `f` names a file, as opposed to being an open one."""
+    return isinstance(f, (str, os.PathLike))
+
+
+def damaged(evidence: str) -> RuntimeError:
+    """Return the error for a checkpoint that is not whole."""
+    return RuntimeError(f"load: the checkpoint is damaged: {evidence}")
+
+
+def foreign(start: bytes) -> Exception:
+    """Return the error for a file that begins with these bytes and is no checkpoint."""
+    if not start:
+        return EOFError("load: the file is empty; if it is an open file that was just written, seek(0) first")
+    known = (what for pattern, what in _OTHER_FORMATS.items() if re.match(pattern, start, re.DOTALL))
+    what = next(known, f"of an unknown kind, and begins with {start[:16]!r}")
+    return pickle.UnpicklingError(f"load: the file is not a PyTorch checkpoint: it is {what}")
+
+
+def read_array(file: IO[bytes], nbytes: int) -> Host:
+    """Return the next `nbytes` of a file, never holding more than a small part of them twice."""
+    array, filled = np.empty(nbytes, np.uint8), 0
+    while filled < nbytes:
+        chunk = file.read(min(_CHUNK, nbytes - filled))
+        if not chunk:
+            raise damaged(f"a record is cut short, after {filled} of its {nbytes} bytes")
+        array.data[filled : filled + len(chunk)] = chunk
+        filled += len(chunk)
+    return array
+
+
+def reading(f: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """Return a context that gives the open file for a path or a file object."""
+    if is_path(f):
+        return open(f, "rb")
+    if not (hasattr(f, "read") and hasattr(f, "seek")):
+        raise AttributeError(f"load: expected a path or a file, got {type(f).__name__}; wrap bytes in io.BytesIO")
+    return contextlib.nullcontext(f)
+
+
+def writing(f: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """Return a context that gives the file to write for a path or a file object."""
+    if not is_path(f):
+        if not hasattr(f, "write"):
+            raise AttributeError(f"save: expected a path or a file with a 'write' method, got {type(f).__name__}")
+        return contextlib.nullcontext(f)
+    if os.path.exists(f) and not os.path.isfile(f):
+        return open(f, "wb")  # A device or a pipe has no contents to lose, and must not be replaced.
+    return _replacing(os.path.realpath(f))
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[IO[bytes]]:
+    folder, exists = os.path.dirname(path), os.path.exists(path)
+    if not os.path.isdir(folder):
+        raise RuntimeError(f"save: Parent directory {folder} does not exist.")
+    if exists and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    draft = os.path.join(folder, f".rushlight-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if exists:
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(draft)

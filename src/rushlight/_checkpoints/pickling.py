@@ -1,0 +1,71 @@
+"""Writing an object as a pickle that names PyTorch's classes, and that leaves the bytes of storages out."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections import OrderedDict
+from types import FunctionType
+from typing import Any
+
+from rushlight import _formats, _utils
+from rushlight._checkpoints.names import _get_layout, pytorch_name
+from rushlight._ops.storing.pickling import state_of
+from rushlight._ops.storing.typed import LEGACY_STORAGES
+from rushlight._ops.storing.untyped import StorageBase, UntypedStorage
+from rushlight.nn.parameter import Parameter
+
+Records = dict[str, StorageBase]
+"""The storages that a pickle refers to, by key."""
+
+
+class _AsPyTorch:
+    """Mixed into a pickler. Only the pure Python one lets a subclass choose the name that is written for a class."""
+
+    records: Records
+    keys: dict[Any, str]
+    id_suffix: tuple[None, ...]
+
+    def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:
+        if not isinstance(obj, StorageBase):
+            return None
+        legacy = None if isinstance(obj, UntypedStorage) else LEGACY_STORAGES.get(obj._kind)
+        storage = obj if legacy else obj.untyped()
+        key = self.keys.setdefault(obj._cell if obj.nbytes() else (obj._cell, storage._kind), str(len(self.keys)))
+        if self.records.setdefault(key, storage)._kind is not storage._kind:
+            raise RuntimeError("save: two tensors view the same data as different types; clone() one of them")
+        return "storage", legacy or UntypedStorage, key, str(obj.device), len(storage), *self.id_suffix
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Parameter) and type(obj).__reduce_ex__ is Parameter.__reduce_ex__:
+            parts: tuple[Any, ...] = (obj.detach(), obj.requires_grad, OrderedDict())
+            state = state_of(obj)
+            return (
+                (_utils._rebuild_parameter_with_state, (*parts, state)) if state else (_utils._rebuild_parameter, parts)
+            )
+        if isinstance(obj, _formats.layout):
+            return _get_layout, (str(obj),)
+        if isinstance(obj, FunctionType) and pytorch_name(obj):
+            return obj.__name__  # Sends it to `save_global` below, which functions would otherwise bypass.
+        if type(obj).__module__ == "rushlight.return_types":
+            return type(obj), (tuple(obj),)
+        inherited = getattr(super(), "reducer_override", None)
+        return inherited(obj) if inherited else NotImplemented
+
+    def save_global(self: Any, obj: Any, name: str | None = None) -> None:
+        known = pytorch_name(obj, name)
+        if known is None:
+            super().save_global(obj, name)  # type: ignore[misc]
+        else:
+            self.write(pickle.GLOBAL + "{}\n{}\n".format(*known).encode())
+            self.memoize(obj)
+
+
+def pickled(obj: Any, pickle_module: Any, protocol: int, older_format: bool) -> tuple[bytes, Records]:
+    """Return the pickle of `obj`, and the storages that must be written beside it."""
+    base = pickle._Pickler if pickle_module.Pickler is pickle.Pickler else pickle_module.Pickler
+    buffer = io.BytesIO()
+    pickler = type("Pickler", (_AsPyTorch, base), {})(buffer, protocol=protocol)
+    pickler.records, pickler.keys, pickler.id_suffix = {}, {}, (None,) * older_format
+    pickler.dump(obj)
+    return buffer.getvalue(), pickler.records

@@ -1,0 +1,111 @@
+"""The engine's storage cells seen as flat memory: their bytes, their addresses and the files mapped into them."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import tempfile
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rushlight._base.state import Storage, assemble, is_whole
+from rushlight._device import CPU, META
+from rushlight._dtypes import dtype
+from rushlight._shapes import inverse_order
+from rushlight._trace.layout import Layout, dense
+from rushlight._trace.recording import on_host
+from rushlight._trace.values import Host, Value, array_type
+from rushlight._trace.windows import Window, in_memory_order
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+_ALIGNMENT = 512
+_reserving = threading.Lock()
+_next_address = 1 << 60  # Beyond any host's memory, so that an accelerator's addresses never equal the CPU's.
+
+
+def bytes_of(cell: Storage) -> Host:
+    """Return a cell's bytes in the order that strides refer to, to be looked at now and not changed. Flushes."""
+    memory = cell.memory if cell.value is None else in_memory_order(on_host(cell.value), cell.order)
+    return memory.reshape(-1).view(np.uint8)
+
+
+def tensor_on(cell: Storage, kind: dtype, layout: Layout, offset: int) -> Tensor:
+    """Return a tensor with no history that shows a part of a cell."""
+    window = Window(cell.order, layout, kind, offset, False)
+    plain = cell.order is None and not offset and is_whole(window, cell.type)
+    return assemble(cell, None if plain else window, array_type(layout.shape, kind, cell.type.device))
+
+
+def fit(cell: Storage, kind: dtype, layout: Layout) -> None:
+    """Give a cell that no tensor shows yet the type of the one that is about to, which then needs no view op."""
+    array = None if cell.value is None else cell.value.data
+    if type(array) is not np.ndarray or cell.order is not None or cell.type.nbytes % kind.itemsize:
+        return
+    elements = array.reshape(-1).view(kind._numpy)
+    if layout.numel == elements.size and layout.contiguous:
+        elements = elements.reshape(layout.shape)
+    elif layout.numel == elements.size and layout.order is not None:
+        cell.order = layout.order
+        elements = elements.reshape([layout.shape[dim] for dim in cell.order]).transpose(inverse_order(cell.order))
+    cell.type = array_type(elements.shape, kind, cell.type.device)
+    cell.value = Value(cell.type, elements)
+
+
+def flat(cell: Storage, kind: dtype) -> Tensor:
+    """Return all of a cell as a vector of `kind`."""
+    return tensor_on(cell, kind, dense((cell.type.nbytes // kind.itemsize,)), 0)
+
+
+def address(cell: Storage) -> int:
+    """Return a number that stays the cell's own. On CPU, its present bytes can be read there."""
+    notes = vars(cell)
+    if not cell.type.nbytes or cell.type.device is META:
+        return 0
+    if cell.type.device is not CPU:
+        return int(notes.get("address") or notes.setdefault("address", _reserve(cell.type.nbytes)))
+    if "mirror" not in notes:
+        exported = cell.value is None and cell.reclaim() is None
+        notes.setdefault("mirror", bytes_of(cell) if exported else np.empty(cell.type.nbytes, np.uint8))
+    mirror, present = notes["mirror"], bytes_of(cell)
+    if mirror.ctypes.data != present.ctypes.data:
+        mirror[:] = present
+    return int(mirror.ctypes.data)
+
+
+def _reserve(nbytes: int) -> int:
+    global _next_address
+    with _reserving:
+        start = _next_address
+        _next_address += nbytes + -nbytes % _ALIGNMENT
+    return start
+
+
+def mapped(file: Any, nbytes: int, shared: bool) -> Host:
+    """Return the start of an open file as writable memory. Writes reach the file only if it is `shared`."""
+    if not nbytes:
+        return np.empty(0, np.uint8)
+    access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
+    return np.frombuffer(mmap.mmap(file.fileno(), nbytes, access=access), np.uint8)
+
+
+def move_to_shared_file(cell: Storage) -> None:
+    """Back a CPU cell with a file that other processes can map, and which lasts as long as the cell."""
+    descriptor, path = tempfile.mkstemp(prefix="rushlight-", dir="/dev/shm" if os.path.isdir("/dev/shm") else None)
+    weakref.finalize(cell, _remove, path, os.getpid())
+    with open(descriptor, "r+b") as file:
+        file.write(bytes_of(cell).data)
+        file.flush()
+        memory = mapped(file, cell.type.nbytes, shared=True)
+    cell.memory, cell.value = memory.view(cell.type.dtype._numpy), None
+    vars(cell).pop("mirror", None)
+    vars(cell)["shared_file"] = path
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child inherits the finalizer, but not the file.
+        os.remove(path)

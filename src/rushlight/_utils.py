@@ -1,0 +1,31 @@
+"""The functions that checkpoints and pickles call to rebuild tensors, at the path by which they name them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._dtypes import dtype
+from rushlight._ops.storing.pickling import _rebuild_meta_tensor_no_storage as _rebuild_meta_tensor_no_storage
+from rushlight._ops.storing.pickling import _rebuild_tensor_v2 as _rebuild_tensor_v2
+from rushlight._ops.storing.pickling import _rebuild_tensor_v3 as _rebuild_tensor_v3
+from rushlight._ops.storing.pickling import with_state
+from rushlight._ops.storing.typed import TypedStorage
+from rushlight._shapes import Shape
+from rushlight._tensor import Tensor
+from rushlight.nn.parameter import Parameter
+
+
+def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: Shape, stride: Shape) -> Tensor:
+    return _rebuild_tensor_v2(storage, storage_offset, size, stride, False, None)
+
+
+def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: Any) -> Tensor:
+    return Parameter(data, requires_grad)
+
+
+def _rebuild_parameter_with_state(data: Tensor, requires_grad: bool, backward_hooks: Any, state: Any) -> Tensor:
+    return with_state(Parameter(data, requires_grad), state)
+
+
+def _element_size(dtype: dtype) -> int:
+    return dtype.itemsize
