@@ -72,9 +72,12 @@ def run(
         key.append(value.type)
     frozen = (*key, *static.items()) if static else tuple(key)
     signature = recent.get(frozen) or intern(frozen, build, fn, option, key[3:], static)
-    if any(edges) and modes.grad:
-        return [wrap(value, edge) for value, edge in nodes.record(signature, values, edges)]
-    return list(map(wrap, apply(signature, values)))
+    if not (any(edges) and modes.grad):
+        return list(map(wrap, apply(signature, values)))
+    if signature.differentiable == (True,):
+        results, node = nodes.differentiate(signature, values, edges)
+        return [wrap(results[0], (node, 0))]
+    return [wrap(value, edge) for value, edge in nodes.record(signature, values, edges)]
 
 
 def _name(fn: Pure) -> str:

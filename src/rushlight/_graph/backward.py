@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rushlight._graph.modes import modes
 from rushlight._graph.nodes import Edge, Gradient, Gradients, Hooks, Leaf, Node, add, transfer
+from rushlight._graph.replay import replay
+from rushlight._trace import settings
 from rushlight._trace.recording import begin_backward, end_backward
 
 pull_observers: list[Callable[[Node, Sequence[Gradient | None]], None]] = []
@@ -29,7 +31,9 @@ def run_backward(
         begin_backward(value.type.device)
     try:
         modes.grad, modes.backward_depth = create_graph, depth + 1
-        found = _walk(roots, retain_graph, create_graph, targets, fill_leaves)
+        plain = len(roots) == 1 and targets is None and not (create_graph or pull_observers or settings.eager)
+        replayed = plain and replay(roots[0][0], roots[0][1][0], retain_graph)
+        found = [] if replayed else _walk(roots, retain_graph, create_graph, targets, fill_leaves)
     finally:
         modes.grad, modes.backward_depth = grad, depth
     if not create_graph and not depth:

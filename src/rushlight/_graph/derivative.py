@@ -45,7 +45,8 @@ class Derivative:
         """The op, followed by its residuals if it has any."""
         self.reads: tuple[int, ...]
         """The operands that the backward op reads."""
-        self.has_loop = False
+        self.required: tuple[int, ...] = ()
+        """The results that need a cotangent, if only of zeros, because doing without would run a loop again."""
         self._pullbacks: dict[tuple[Cotangents, bool], Signature] = {}
         self._joint: Kernel | None = None
         self._residuals: tuple[int, ...] = ()
@@ -74,7 +75,8 @@ class Derivative:
             kept = [variable for equation in costly for variable in equation.results]
             read = backward.between((*joint.inputs, *kept), backward.outputs).read()
             self._residuals = tuple([variable for variable in kept if variable in read])
-            self.has_loop = any(equation.primitive.name in _LOOPS for equation in costly)
+            if any(equation.primitive.name in _LOOPS for equation in costly):
+                self.required = tuple([index for index, kind in enumerate(self._usual) if kind])
             kernel = joint.between(joint.inputs[:count], joint.outputs[: len(signature.results)] + self._residuals)
             self.forward = intern((signature, self.needs, "forward"), self._from_kernel, kernel, signature.operands)
 

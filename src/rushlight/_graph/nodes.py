@@ -108,12 +108,11 @@ class OpNode(Node):
         derivative, saved = self.derivative, self.saved
         if saved is None:
             raise already_freed(self.name)
-        if derivative.has_loop and not create_graph:
+        for index in () if create_graph else derivative.required:
             gradients = [
-                (zeros(kind), None) if gradient is None and wanted else gradient
-                for gradient, kind, wanted in zip(
-                    gradients, self.results, derivative.signature.differentiable, strict=True
-                )
+                *gradients[:index],
+                gradients[index] or (zeros(self.results[index]), None),
+                *gradients[index + 1 :],
             ]
         signature = derivative.pullback(tuple([gradient and gradient[0].type for gradient in gradients]), create_graph)
         cotangents = [gradient[0] for gradient in gradients if gradient]
@@ -125,11 +124,15 @@ class OpNode(Node):
         history = [edges[index] for index in derivative.reads] + [gradient[1] for gradient in gradients if gradient]
         return record(signature, values, history)
 
+    def holds_tensors(self) -> bool:
+        """Tell whether the node can be pulled only once. As in PyTorch, a factor or a divisor counts as a tensor."""
+        if not self.saved or self.derivative.signature.linear:
+            return False
+        return self.name in ("mul", "div") or any(value.type.form is not Form.NUMBER for value in self.saved)
+
     def release(self) -> None:
-        if self.saved and not self.derivative.signature.linear:
-            # PyTorch lets a graph that saved no tensor be walked again, but a factor or a divisor counts as one.
-            if self.name in ("mul", "div") or any(value.type.form is not Form.NUMBER for value in self.saved):
-                self.saved = None
+        if self.holds_tensors():
+            self.saved = None
 
 
 def link(signature: Signature, edges: Sequence[Edge | None], numbers: list[Value], name: str) -> OpNode:
@@ -140,24 +143,29 @@ def link(signature: Signature, edges: Sequence[Edge | None], numbers: list[Value
 
 def record(signature: Signature, operands: Sequence[Value], edges: Sequence[Edge | None]) -> list[Gradient]:
     """Apply an op, and give each differentiable result a history if any operand has one."""
-    present = [edge for edge in edges if edge]
-    if not present or True not in signature.differentiable:
+    if True not in signature.differentiable or not any(edges):
         return [(value, None) for value in apply(signature, operands)]
-    derivative = derivative_of(signature, tuple([edge is not None for edge in edges]))
-    results = apply(derivative.forward, operands, True)
-    count = len(signature.results)
-    node = OpNode(
-        derivative, [operands[index] for index in derivative.reads] + results[count:], present, signature.name
-    )
-    if count == 1:
-        return [(results[0], (node, 0))]
+    results, node = differentiate(signature, operands, edges)
     return [(results[i], (node, i) if wanted else None) for i, wanted in enumerate(signature.differentiable)]
+
+
+def differentiate(
+    signature: Signature, operands: Sequence[Value], edges: Sequence[Edge | None]
+) -> tuple[list[Value], OpNode]:
+    """Apply an op of which some operand has a history, and return its results and its node."""
+    key = (signature, tuple(map(bool, edges)))
+    derivative = recent.get(key) or derivative_of(*key)
+    results = apply(derivative.forward, operands, True)
+    saved = list(map(operands.__getitem__, derivative.reads))
+    if derivative.forward is not signature:
+        saved += results[len(signature.results) :]
+        del results[len(signature.results) :]
+    return results, OpNode(derivative, saved, list(filter(None, edges)), signature.name)
 
 
 def add(first: Gradient, second: Gradient) -> Gradient:
     """Return the sum of two gradients of the same result."""
-    key = (add, first[0].type, second[0].type)
-    signature = recent.get(key) or intern(key, _adding, first[0].type, second[0].type)
+    signature = adding(first[0].type, second[0].type)
     if first[1] is None and second[1] is None:
         return apply(signature, (first[0], second[0]))[0], None
     return record(signature, (first[0], second[0]), (first[1], second[1]))[0]
@@ -165,6 +173,11 @@ def add(first: Gradient, second: Gradient) -> Gradient:
 
 def _sum(first: Any, second: Any) -> tuple[Any]:
     return (jnp.add(first, second),)
+
+
+def adding(first: ArrayType, second: ArrayType) -> Signature:
+    """Return the op that adds two gradients."""
+    return intern((adding, first, second), _adding, first, second)
 
 
 def _adding(first: ArrayType, second: ArrayType) -> Signature:
@@ -176,13 +189,17 @@ def _adding(first: ArrayType, second: ArrayType) -> Signature:
 def filled(kind: ArrayType, number: complex) -> Value:
     """Return a pending value of type `kind` that is `number` everywhere."""
     operand = number_value(number)
-    key = (filled, kind, operand.type)
-    return apply(recent.get(key) or intern(key, _filling, kind, operand.type), (operand,))[0]
+    return apply(filling(kind, operand.type), (operand,))[0]
 
 
 def zeros(kind: ArrayType) -> Value:
     """Return a value of type `kind` that is zero everywhere."""
     return filled(kind, 0)
+
+
+def filling(kind: ArrayType, number: ArrayType) -> Signature:
+    """Return the op that makes a value of type `kind` from a number."""
+    return intern((filling, kind, number), _filling, kind, number)
 
 
 def _filling(kind: ArrayType, number: ArrayType) -> Signature:
@@ -191,8 +208,7 @@ def _filling(kind: ArrayType, number: ArrayType) -> Signature:
 
     if not kind.shape:
         return Signature("full", fill, (number,), None, kind.device)
-    scalar = array_type((), kind.dtype)
-    template = intern((filled, scalar, number), _filling, scalar, number)
+    template = filling(array_type((), kind.dtype), number)
     return Broadcast(template, fill, (number,), kind.shape, [kind.shape], kind.device)
 
 

@@ -84,6 +84,8 @@ class Program:
         """For each input that an output is an updated version of, that output. Later outputs have first claim."""
         origins = {~index: index for index in self.input_types}
         for signature, operands, results, wanted in self.steps:
+            if not signature.updates_operands:
+                continue
             unclaimed = [
                 (kind, origins[slot])
                 for slot, kind in zip(operands, signature.operands, strict=True)
@@ -114,27 +116,34 @@ class Program:
 
     def interpret(self, inputs: list[Value], surrendered: Sequence[int] = ()) -> list[Any]:
         """Run with NumPy. The `surrendered` inputs lose their data, so that it can be overwritten."""
-        plan = self._plan
-        slots: list[Any] = [None] * (self.size + len(inputs))
+        self._plan  # noqa: B018  (Making the plan can fail, and must do so before any input is lost.)
+        arrays: list[Any] = [None] * len(inputs)
         with counters.interpreting, np.errstate(all="ignore"):
             for index, kind in self.input_types.items():
-                slots[~index] = to_numpy(inputs[index].data, kind)
+                arrays[index] = to_numpy(inputs[index].data, kind)
             for index in surrendered:
                 inputs[index].data = None
-            for run, operands, results, dead in plan:
-                arguments = [slots[slot] for slot in operands]
-                for slot in dead:
-                    slots[slot] = None
-                _assign(slots, results, run(arguments))
-                del arguments
-            finished = [compact(slots[slot]) for slot in self.outputs]
-        return [*finished, np.array([slots[slot] for slot in self.checks])] if self.checks else finished
+            results = list(map(compact, self.evaluate(arrays)))
+        count = len(self.outputs)
+        return [*results[:count], np.array(results[count:])] if self.checks else results
+
+    def evaluate(self, arrays: list[Any]) -> list[Any]:
+        """Return the outputs and the checks, taking over a list of the inputs."""
+        slots = [None] * self.size + arrays[::-1]
+        arrays.clear()
+        for run, operands, results, dead in self._plan:
+            arguments = [slots[slot] for slot in operands]
+            for slot in dead:
+                slots[slot] = None
+            _assign(slots, results, run(arguments))
+            del arguments
+        return [slots[slot] for slot in (*self.outputs, *self.checks)]
 
     def emit(self, inputs: dict[int, Any]) -> dict[int, Any]:
         """Apply the steps through JAX, and return every slot's array."""
         slots = {~index: array for index, array in inputs.items()}
         for signature, operands, results, wanted in self.steps:
-            _assign(slots, results, signature.kernel.keeping(wanted).emit(*[slots[slot] for slot in operands]))
+            _assign(slots, results, signature.emit(wanted, [slots[slot] for slot in operands]))
         return slots
 
 

@@ -116,7 +116,7 @@ def note_flush(reason: str, program: Program, compiled: bool) -> None:
     """Take note of a flush, and of whether its program was compiled just now."""
     if not compiled and not _explanations:
         return
-    line, ops = user_line(), [step.signature for step in program.steps]
+    line, ops = user_line(), [part for step in program.steps for part in step.signature.parts]
     why = _note_compilation(line, ops) if compiled else ""
     for explanation in _explanations:
         account = explanation._accounts.setdefault(line, _Account())

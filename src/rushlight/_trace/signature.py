@@ -36,7 +36,10 @@ _alive: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary
 
 def intern(key: Hashable, build: Callable[..., T], *arguments: Any) -> T:
     """Return the object for `key`, which stays the same one for as long as anything holds it."""
-    found: T | None = recent.get(key) or _alive.get(key)
+    found: T | None = recent.get(key)
+    if found is not None:
+        return found
+    found = _alive.get(key)
     if found is None:
         found = _alive.setdefault(key, build(*arguments))
     if len(recent) >= _MOST_RECENT:
@@ -59,6 +62,9 @@ class Signature:
 
     linear = False
     """Whether the derivative is known, without tracing, to read no array."""
+
+    updates_operands = True
+    """Whether a result of the same type as an operand is likely to replace it."""
 
     def __init__(
         self,
@@ -100,6 +106,15 @@ class Signature:
     def overwrites(self) -> bool:
         """Whether the interpreter can reuse the memory of the first operand."""
         return any(equation.primitive.name in OVERWRITING for equation in self.kernel.equations)
+
+    @property
+    def parts(self) -> list[Signature]:
+        """The ops that this one consists of."""
+        return [self]
+
+    def emit(self, wanted: tuple[bool, ...], operands: Sequence[Any]) -> list[Any]:
+        """Add the work for the wanted results to the program that JAX is tracing."""
+        return self.kernel.keeping(wanted).emit(*operands)
 
     def interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:
         """Return a function that computes the wanted results with NumPy."""
