@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import multiprocessing
+import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Self
 
 from rushlight._ops.random.generator import Generator
 from rushlight.utils.data._utils.collate import default_collate, default_convert
+from rushlight.utils.data._utils.crew import Crew
 from rushlight.utils.data._utils.fetch import Fetcher
+from rushlight.utils.data._utils.packing import Parcel
 from rushlight.utils.data._utils.worker import get_worker_info
 from rushlight.utils.data.dataset import Dataset, IterableDataset, T_co
 from rushlight.utils.data.sampler import (
@@ -40,7 +45,9 @@ def _refuse(problem: str, **given: bool) -> None:
 class DataLoader(Generic[T_co]):
     """The batches of a data set, afresh on each iteration.
 
-    JAX stages transfers itself, so `pin_memory` and `pin_memory_device` make no difference.
+    Workers are new processes that receive a pickled copy of the data set, whichever start method
+    `multiprocessing_context` names. JAX stages transfers itself, so `pin_memory` and `pin_memory_device` make no
+    difference.
     """
 
     def __init__(
@@ -77,6 +84,8 @@ class DataLoader(Generic[T_co]):
                 persistent_workers=persistent_workers,
                 multiprocessing_context=multiprocessing_context is not None,
             )
+        if isinstance(multiprocessing_context, str):
+            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
         order = {"shuffle": bool(shuffle), "sampler": sampler is not None}
         if isinstance(dataset, IterableDataset):
             _refuse("cannot be used with an IterableDataset", **order, batch_sampler=batch_sampler is not None)
@@ -116,9 +125,40 @@ class DataLoader(Generic[T_co]):
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __iter__(self) -> _BaseDataLoaderIter:
-        if self.num_workers:
-            raise NotImplementedError("DataLoader: num_workers > 0 is not supported")
-        return _SingleProcessDataLoaderIter(self)
+        if self._iterator is not None and self._iterator._crew.dismiss.alive:
+            self._iterator._reset(self)
+            return self._iterator
+        iterator = self._get_iterator()
+        if self.persistent_workers and isinstance(iterator, _MultiProcessingDataLoaderIter):
+            self._iterator = iterator
+        return iterator
+
+    def _get_iterator(self) -> _BaseDataLoaderIter:
+        if not self.num_workers:
+            return _SingleProcessDataLoaderIter(self)
+        try:
+            parcel = Parcel((self._recipe(), self.worker_init_fn))
+        except (
+            pickle.PicklingError,
+            AttributeError,
+            NotImplementedError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            problem = (
+                f"DataLoader: the data set and its functions cannot be sent to worker processes ({error}). "
+                "Open files, connections and locks on first use, not in __init__"
+            )
+            if self.worker_init_fn is not None or self.timeout:
+                raise RuntimeError(f"{problem}, or set num_workers=0.") from error
+            warnings.warn(f"{problem}. Loading in the main process instead.", stacklevel=3)
+            return _SingleProcessDataLoaderIter(self)
+        return _MultiProcessingDataLoaderIter(self, parcel)
+
+    def _recipe(self) -> tuple[Any, Callable[[Any], Any], bool, bool]:
+        """Return the arguments of a `Fetcher`."""
+        return self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last
 
     def __len__(self) -> int:
         if not isinstance(self.dataset, IterableDataset):
@@ -133,7 +173,6 @@ class _BaseDataLoaderIter:
         self._index_sampler = loader._index_sampler
         self._keys = iter(self._index_sampler)
         self._base_seed = _draw_seed(loader.generator)  # Drawn with or without workers, as in PyTorch.
-        self._recipe = (loader.dataset, loader.collate_fn, loader.batch_sampler is not None, loader.drop_last)
 
     def __iter__(self) -> Self:
         return self
@@ -153,7 +192,31 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         super().__init__(loader)
         if loader.timeout:
             raise AssertionError("DataLoader: timeout can be set only with num_workers > 0")
-        self._fetch = Fetcher(*self._recipe)
+        self._fetch = Fetcher(*loader._recipe())
 
     def __next__(self) -> Any:
         return self._fetch(next(self._keys))
+
+
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any], parcel: Parcel) -> None:
+        super().__init__(loader)
+        if not loader.prefetch_factor:
+            raise AssertionError("DataLoader: prefetch_factor must be at least 1")
+        self._persistent = loader.persistent_workers
+        self._crew = Crew(parcel, loader.num_workers, self._base_seed, loader.timeout, loader.in_order)
+        self._reset(loader)
+
+    def _reset(self, loader: DataLoader[Any]) -> None:
+        self._crew.start(iter(self._index_sampler), loader.prefetch_factor or 2)
+
+    def _shutdown_workers(self) -> None:
+        self._crew.dismiss()
+
+    def __next__(self) -> Any:
+        try:
+            return self._crew.next_batch()
+        except StopIteration:
+            if not self._persistent:
+                self._shutdown_workers()
+            raise
