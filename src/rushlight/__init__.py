@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from rushlight import autograd as autograd
+from rushlight import cuda as cuda
 from rushlight import fft as fft
 from rushlight import linalg as linalg
 from rushlight import nn as nn
@@ -66,19 +67,51 @@ from rushlight._ops.reduction.public import *
 from rushlight._ops.spatial.public import *
 from rushlight._ops.spectral.public import *
 from rushlight._ops.storing.public import *
+from rushlight._settings import _assert as _assert
+from rushlight._settings import _check as _check
+from rushlight._settings import _check_with as _check_with
+from rushlight._settings import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+from rushlight._settings import get_deterministic_debug_mode as get_deterministic_debug_mode
+from rushlight._settings import get_float32_matmul_precision as get_float32_matmul_precision
+from rushlight._settings import get_num_interop_threads as get_num_interop_threads
+from rushlight._settings import get_num_threads as get_num_threads
+from rushlight._settings import (
+    is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,
+)
+from rushlight._settings import set_default_tensor_type as set_default_tensor_type
+from rushlight._settings import set_deterministic_debug_mode as set_deterministic_debug_mode
+from rushlight._settings import set_float32_matmul_precision as set_float32_matmul_precision
+from rushlight._settings import set_flush_denormal as set_flush_denormal
+from rushlight._settings import set_num_interop_threads as set_num_interop_threads
+from rushlight._settings import set_num_threads as set_num_threads
+from rushlight._settings import typename as typename
+from rushlight._settings import use_deterministic_algorithms as use_deterministic_algorithms
 from rushlight._shapes import Size as Size
 from rushlight._tensor import Tensor as Tensor
 from rushlight._trace.reports import RecompilationWarning as RecompilationWarning
 from rushlight._trace.reports import explain as explain
 from rushlight._trace.reports import metrics as metrics
+from rushlight.amp.autocast_mode import autocast as autocast
+from rushlight.amp.autocast_mode import clear_autocast_cache as clear_autocast_cache
+from rushlight.amp.autocast_mode import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+from rushlight.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
+from rushlight.amp.autocast_mode import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+from rushlight.amp.autocast_mode import is_autocast_cache_enabled as is_autocast_cache_enabled
+from rushlight.amp.autocast_mode import is_autocast_cpu_enabled as is_autocast_cpu_enabled
+from rushlight.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
+from rushlight.amp.autocast_mode import set_autocast_dtype as set_autocast_dtype
+from rushlight.amp.autocast_mode import set_autocast_enabled as set_autocast_enabled
+from rushlight.amp.grad_scaler import GradScaler as GradScaler
 from rushlight.autograd.grad_mode import enable_grad as enable_grad
 from rushlight.autograd.grad_mode import inference_mode as inference_mode
 from rushlight.autograd.grad_mode import is_grad_enabled as is_grad_enabled
 from rushlight.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
 from rushlight.autograd.grad_mode import no_grad as no_grad
 from rushlight.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+from rushlight.compiler import compile as compile
 from rushlight.serialization import load as load
 from rushlight.serialization import save as save
+from rushlight.torch_version import __version__ as __version__
 
 bool = _bool
 short, int, long = int16, int32, int64

@@ -1,0 +1,128 @@
+"""Process-wide settings, and the small utilities that PyTorch keeps at its top level."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import Any
+
+from rushlight import _device, _dtypes
+from rushlight._base import arrays
+from rushlight._ops.core.lifecycle import LEGACY_TYPES, LegacyType
+from rushlight._tensor import Tensor
+from rushlight._trace import settings
+
+_DEBUG_MODES = ("default", "warn", "error")
+_warn_only = False
+_threads = dict.fromkeys(("set_num_threads", "set_num_interop_threads"), os.cpu_count() or 1)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Choose whether every trace runs on one tier, so that repeating a computation repeats its last bits."""
+    global _warn_only
+    if not isinstance(mode, bool):
+        raise TypeError(f"use_deterministic_algorithms: mode must be a bool, got {type(mode).__name__}")
+    settings.deterministic, _warn_only = mode, warn_only
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """Return the mode last given to `use_deterministic_algorithms`."""
+    return settings.deterministic
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """Return the `warn_only` last given to `use_deterministic_algorithms`."""
+    return _warn_only
+
+
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """Set `use_deterministic_algorithms` by level: "default", "warn" or "error", or their position."""
+    if debug_mode not in (*_DEBUG_MODES, 0, 1, 2):
+        raise RuntimeError(f"set_deterministic_debug_mode: expected one of {_DEBUG_MODES}, got {debug_mode!r}")
+    use_deterministic_algorithms(debug_mode not in ("default", 0), warn_only=debug_mode in ("warn", 1))
+
+
+def get_deterministic_debug_mode() -> int:
+    """Return the position of the level that `set_deterministic_debug_mode` would take."""
+    return 0 if not settings.deterministic else 1 if _warn_only else 2
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Choose how exact an accelerator's float32 products are: "highest", "high" or "medium"."""
+    if precision in ("highest", "high", "medium"):
+        arrays.matmul_precision = precision
+    else:
+        warnings.warn(f"the precision is unchanged: {precision!r} is not highest, high or medium", stacklevel=2)
+
+
+def get_float32_matmul_precision() -> str:
+    """Return how exact an accelerator's float32 products are."""
+    return arrays.matmul_precision
+
+
+def _note_threads(setter: str, count: int) -> None:
+    if not isinstance(count, int) or count < 1:
+        raise RuntimeError(f"{setter} expects a positive integer, got {count!r}")
+    _threads[setter] = count
+
+
+def set_num_threads(count: int, /) -> None:
+    """Note a count for `get_num_threads`. XLA sizes its own pool, from the cores that the process may use."""
+    _note_threads("set_num_threads", count)
+
+
+def get_num_threads() -> int:
+    """Return the count last given to `set_num_threads`, or else the number of cores."""
+    return _threads["set_num_threads"]
+
+
+def set_num_interop_threads(count: int, /) -> None:
+    """Note a count for `get_num_interop_threads`. XLA schedules independent ops itself."""
+    _note_threads("set_num_interop_threads", count)
+
+
+def get_num_interop_threads() -> int:
+    """Return the count last given to `set_num_interop_threads`, or else the number of cores."""
+    return _threads["set_num_interop_threads"]
+
+
+def set_flush_denormal(mode: bool, /) -> bool:
+    """Tell whether the request holds: XLA always flushes denormal numbers to zero."""
+    return mode
+
+
+def set_default_tensor_type(t: Any, /) -> None:
+    """Take the default dtype and device from a legacy type such as `DoubleTensor`, or from its dotted name."""
+    if isinstance(t, str):
+        t = LEGACY_TYPES.get(t, t)
+    if not isinstance(t, LegacyType):
+        raise TypeError(f"set_default_tensor_type: expected a type such as torch.FloatTensor, got {t!r}")
+    place = _device.resolve("cuda" if t.is_cuda else "cpu")
+    _dtypes.set_default_dtype(t.dtype)
+    _device.set_default_device(place)
+
+
+def typename(obj: Any, /) -> str:
+    """Return the legacy type of a tensor, or the dotted name of anything else."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(named, "__module__", None)
+    return named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"
+
+
+def _assert(condition: Any, message: str) -> None:
+    """Raise `AssertionError` unless `condition` holds."""
+    if not condition:
+        raise AssertionError(message)
+
+
+def _check(cond: Any, message: Any = None) -> None:
+    """Raise `RuntimeError`, with the text that the callable `message` returns, unless `cond` holds."""
+    _check_with(RuntimeError, cond, message)
+
+
+def _check_with(error_type: type[Exception], cond: Any, message: Any) -> None:
+    """Raise `error_type`, with the text that the callable `message` returns, unless `cond` holds."""
+    if not cond:
+        raise error_type(message() if message else "a checked condition does not hold")

@@ -1,0 +1,9 @@
+"""Switches for PyTorch's kernel libraries. XLA picks its own kernels, so only those about precision have an effect."""
+
+from typing import Any as _Any
+
+from rushlight._errors import submodule_or_error as _submodule_or_error
+
+
+def __getattr__(name: str) -> _Any:
+    return _submodule_or_error(__name__, name)

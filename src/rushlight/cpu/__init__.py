@@ -1,0 +1,34 @@
+"""The CPU, behind the same few functions as an accelerator."""
+
+from typing import Any as _Any
+
+from rushlight import _device
+from rushlight.cpu import amp as amp
+from rushlight.cuda._devices import wait_for as _wait_for
+
+
+def is_available() -> bool:
+    """Tell whether there is a CPU."""
+    return True
+
+
+is_initialized = is_available
+
+
+def device_count() -> int:
+    """Return 1: all the cores are one device."""
+    return 1
+
+
+def current_device() -> str:
+    """Return the name of the one device."""
+    return "cpu"
+
+
+def set_device(device: _Any) -> None:
+    """Do nothing, since there is no other CPU to choose."""
+
+
+def synchronize(device: _Any = None) -> None:
+    """Run this thread's pending work, and wait until the CPU has finished it."""
+    _wait_for(_device.CPU)
