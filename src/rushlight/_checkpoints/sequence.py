@@ -44,7 +44,7 @@ class Sequence:
             survey.load()
             stop, keys = file.tell(), Survey(file).load()
             sizes = [(key, survey.element_sizes[key]) for key in keys]
-        except (*MALFORMED, pickle.UnpicklingError, AttributeError, TypeError, ValueError):
+        except (*MALFORMED, pickle.UnpicklingError):
             raise damaged("its pickles are cut short or garbled") from None
         position, end = file.tell(), file.seek(0, os.SEEK_END)
         file.seek(start)

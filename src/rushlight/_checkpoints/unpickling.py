@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from rushlight import _dtypes, _utils
+from rushlight._checkpoints.files import damaged
 from rushlight._checkpoints.names import Name, _get_layout, canonical, counterpart, is_pytorchs, pytorch_name
 from rushlight._device import device
 from rushlight._ops.core.lifecycle import LEGACY_TYPES
@@ -23,7 +24,7 @@ from rushlight.nn.parameter import Parameter
 trusted: list[Any] = []
 """What the user has added to the allowed names: objects, or pairs of an object and its dotted path."""
 
-MALFORMED = (EOFError, IndexError, KeyError, MemoryError, OverflowError, UnicodeError, struct.error)
+MALFORMED = (AttributeError, EOFError, LookupError, MemoryError, OverflowError, TypeError, ValueError, struct.error)
 """What the standard library's unpickler raises on bytes that are not a pickle."""
 
 
@@ -104,6 +105,12 @@ class WeightsOnly(_Careful):
         if path not in self._allowed:
             raise _refusal(f"the file asks for {path}")
         return self._allowed[path]
+
+    def load(self) -> Any:
+        try:
+            return super().load()
+        except MALFORMED as error:
+            raise damaged(f"its pickle is cut short or garbled ({error!r})") from error
 
     def _load_build(self: Any) -> None:
         kind = type(self.stack[-2])
