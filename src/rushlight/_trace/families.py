@@ -23,7 +23,7 @@ from rushlight._trace.kernel import Equation, Kernel, flatten, trace_kernel
 from rushlight._trace.values import ArrayType
 
 _SHAPES_BEFORE_GENERALISING = 4
-_MOST_PATTERNS = 6
+_MOST_PATTERNS = 16
 _FUNCTIONS = {"floordiv": lambda a, b: a // b, "mod": lambda a, b: a % b, "max": max, "min": min}
 
 Sizes = tuple[int, ...]  # All the operands' sizes, in one row.
@@ -113,13 +113,13 @@ class Family:
     def kernel(self, fn: Callable[..., Sequence[Any]], operands: Sequence[ArrayType]) -> Kernel:
         """Return the kernel of `fn` at these operand types."""
         sizes = tuple([size for operand in operands for size in operand.shape])
-        matches = [(pattern, symbols) for pattern in self._patterns if (symbols := pattern.match(sizes))]
-        for pattern, symbols in matches:
-            if pattern.is_generic(symbols):
+        for pattern in self._patterns:
+            symbols = pattern.match(sizes)
+            if symbols and pattern.is_generic(symbols):
                 return pattern.fill(symbols)
         with counters.tracing:
             kernel = trace_kernel(fn, [operand.abstract() for operand in operands])
-        if not matches and self._attempts < _MOST_PATTERNS:
+        if self._attempts < _MOST_PATTERNS:
             kin = [*self._closest(sizes), sizes]
             self._unmatched = [*self._unmatched[-63:], sizes]
             if len(kin) >= _SHAPES_BEFORE_GENERALISING:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import Number, cast, inplace, into, record, require_kind, widened
+from rushlight._base import Number, any_size, cast, inplace, into, record, require_kind, widened
 from rushlight._dtypes import Category
 from rushlight._shapes import wrap_dim
 
@@ -27,10 +27,12 @@ def _kept(mask: Array, array: Array) -> Array:
     return lax.select(lax.broadcast(mask, array.shape[:-2]), array, lax.full_like(array, 0))
 
 
+@any_size
 def _tril(array: Array, diagonal: Array) -> Array:
     return _kept(_diagonal_numbers(array.shape) <= diagonal, array)
 
 
+@any_size
 def _triu(array: Array, diagonal: Array) -> Array:
     return _kept(_diagonal_numbers(array.shape) >= diagonal, array)
 

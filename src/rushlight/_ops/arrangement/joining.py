@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import TensorBase, collate, convert, numpy_keywords, record
+from rushlight._base import TensorBase, any_size, collate, convert, numpy_keywords, record
 from rushlight._base.state import nest
 from rushlight._dtypes import promote_types
 from rushlight._formats import FORMAT_RANKS, format_order
@@ -50,6 +50,7 @@ def _shared_order(tensors: Sequence[Tensor]) -> Shape | None:
     return None
 
 
+@any_size
 def _cat(*arrays: Any, xp: Any, dim: int) -> Any:
     kept = [array for array in arrays if array.shape != (0,)] or arrays
     return lax.concatenate(kept, dim) if xp is jnp else xp.concatenate(kept, dim)

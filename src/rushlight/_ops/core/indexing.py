@@ -14,6 +14,7 @@ from jax import Array
 from rushlight import _dtypes
 from rushlight._base import (
     TensorBase,
+    any_size,
     check,
     collate,
     convert,
@@ -129,6 +130,7 @@ def _split_index(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
     return view_of(input, name, place, moves), picks
 
 
+@any_size
 def _outside(index: Any, *, xp: Any, low: int, size: int) -> Any:
     return (index.min() < low) | (index.max() >= size)
 

@@ -14,6 +14,7 @@ from jax import Array, lax
 from rushlight._base import (
     Number,
     TensorBase,
+    any_size,
     autocast_lower,
     binary_operator,
     cast,
@@ -92,14 +93,17 @@ def _widens(name: str, x: Array, to: dtype | None) -> bool:
     return to is float32 and given is not float32
 
 
+@any_size
 def _matmul(x: Array, y: Array, precision: lax.Precision) -> Array:
     return _product("matmul", x, y, None, precision)
 
 
+@any_size
 def _mm(x: Array, y: Array, precision: lax.Precision, to: dtype | None = None) -> Array:
     return _product("mm", x, y, (2, 2), precision, to)
 
 
+@any_size
 def _bmm(x: Array, y: Array, precision: lax.Precision, to: dtype | None) -> Array:
     return _product("bmm", x, y, (3, 3), precision, to)
 
@@ -195,6 +199,7 @@ def _fused(
     return cast(_scaled_sum(name, base, product, beta, alpha, used), to or given)
 
 
+@any_size
 def _addmm(base: Array, x: Array, y: Array, *scales: Any, **static: Any) -> Array:
     _require_factors("addmm", x, y, (2, 2))
     return _fused("addmm", base, x, y, *scales, **static)
@@ -205,6 +210,7 @@ def _addmv(base: Array, x: Array, y: Array, *scales: Any, **static: Any) -> Arra
     return _fused("addmv", base, x, y, *scales, **static)
 
 
+@any_size
 def _baddbmm(base: Array, x: Array, y: Array, *scales: Any, **static: Any) -> Array:
     _require_factors("baddbmm", x, y, (3, 3))
     return _fused("baddbmm", base, x, y, *scales, **static)

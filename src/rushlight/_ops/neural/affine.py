@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import autocast_lower, into, precision, record, require_kind
+from rushlight._base import any_size, autocast_lower, into, precision, record, require_kind
 from rushlight._ops.neural.common import as_type, product, require_same_dtype, widen
 from rushlight._shapes import broadcast
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
+@any_size
 def _addmm(x: Array, weight: Array, bias: Array | None, *, precision: lax.Precision) -> Array:
     if x.ndim == 0 or weight.ndim not in (1, 2):
         raise RuntimeError(

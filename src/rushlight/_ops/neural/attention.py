@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rushlight._base import autocast_lower, precision, record, require_kind, with_layout_of
+from rushlight._base import any_size, autocast_lower, precision, record, require_kind, with_layout_of
 from rushlight._ops.neural.common import as_type, constant, keep_where, product, require_same_dtype
 from rushlight._ops.neural.dropout import draw_mask, require_probability, survivor_scale, thinned
 from rushlight._ops.neural.softmax import probabilities
@@ -50,6 +50,7 @@ def _masked(scores: Array, mask: Array, query: Array) -> Array:
     return lax.add(scores, lax.broadcast_to_rank(as_type(bias, scores), scores.ndim))
 
 
+@any_size
 def _scaled_dot_product_attention(
     query: Array,
     key: Array,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rushlight._base import autocast_widen, check, common_dtype, convert, record, require_kind, widened
+from rushlight._base import any_size, autocast_widen, check, common_dtype, convert, record, require_kind, widened
 from rushlight._ops.neural.common import as_type, constant, keep_where, require_same_dtype, sum_kept, widen
 from rushlight._ops.neural.reducing import chosen_reduction, reduced
 from rushlight._ops.neural.softmax import log_probabilities, peak, probabilities
@@ -61,6 +61,7 @@ def _along(weight: Array, x: Array, axis: int) -> Array:
     return widen(weight).reshape(-1, *[1] * (x.ndim - axis - 1))
 
 
+@any_size
 def _nll_loss(
     x: Array,
     target: Array,
@@ -91,6 +92,7 @@ def _nll_loss(
     return as_type(reduced(keep_where(counts, losses), reduction, mass), x)
 
 
+@any_size
 def _is_no_class(target: Any, *, count: int, ignored: int, xp: Any) -> Any:
     classes = target.astype(np.int64) if target.dtype == np.uint8 else target
     return (((classes < 0) | (classes >= count)) & (classes != ignored)).any()

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rushlight._base import check, overwrite, record, record_many, widened
+from rushlight._base import any_size, check, overwrite, record, record_many, widened
 from rushlight._dtypes import int64
 from rushlight._graph.modes import modes
 from rushlight._ops.neural.common import as_type, require_same_dtype
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BAG_MODES = ("sum", "mean", "max")
 
 
+@any_size
 def _is_outside(indices: Any, *, size: int, xp: Any) -> Any:
     return ((indices < 0) | (indices >= size)).any()
 
@@ -62,6 +63,7 @@ def _with_scaled_gradient_jvp(primals: Any, tangents: Any) -> tuple[Array, Array
     return _with_scaled_gradient(*primals), tangents[0] * primals[1]
 
 
+@any_size
 def _embedding(weight: Array, indices: Array, *, padding: int | None, by_frequency: bool) -> Array:
     _require_table("embedding", weight, indices)
     if weight.size == 0:

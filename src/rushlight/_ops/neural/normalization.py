@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rushlight._base import overwrite, record, record_many, require_kind, with_layout_of
+from rushlight._base import any_size, overwrite, record, record_many, require_kind, with_layout_of
 from rushlight._ops.neural.common import as_type, constant, sum_kept, widen
 from rushlight._shapes import Shape, as_ints
 
@@ -84,6 +84,7 @@ def _leading_sizes(name: str, x: Array, trailing: Shape) -> Shape:
     return x.shape[: -len(trailing)]
 
 
+@any_size
 def _native_layer_norm(
     x: Array, weight: Array | None, bias: Array | None, eps: Array, *, shape: Shape, statistics: bool
 ) -> tuple[Array, ...]:
@@ -117,6 +118,7 @@ def native_layer_norm(
     return result, mean.detach(), inverse.detach()
 
 
+@any_size
 def _rms_norm(x: Array, weight: Array | None, eps: Array | None, *, shape: Shape) -> Array:
     require_kind("rms_norm", x, "fc")
     leading, wide = _leading_sizes("rms_norm", x, shape), widen(x)

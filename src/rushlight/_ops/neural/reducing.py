@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING
 
+import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._ops.neural.common import constant
@@ -37,7 +38,7 @@ def reduced(losses: Array, reduction: str, mass: Array | None = None) -> Array:
         return losses
     if reduction == "sum":
         return total(losses)
-    return lax.div(total(losses), constant(losses.size, losses) if mass is None else total(mass))
+    return lax.div(total(losses), as_type(jnp.asarray(losses.size), losses) if mass is None else total(mass))
 
 
 def reduced_tensor(losses: Tensor, reduction: str) -> Tensor:

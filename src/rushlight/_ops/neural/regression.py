@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import autocast_widen, check, common_dtype, convert, record, require_kind, widened
+from rushlight._base import any_size, autocast_widen, check, common_dtype, convert, record, require_kind, widened
 from rushlight._ops.neural.common import as_type, require_same_dtype, widen
 from rushlight._ops.neural.reducing import chosen_reduction, reduced, reduced_tensor
 from rushlight._shapes import broadcast
@@ -43,6 +43,7 @@ def _weighted_mean(losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
     return weighted.sum() / weight.sum() if reduction == "mean" else reduced_tensor(weighted, reduction)
 
 
+@any_size
 def _mse_loss(x: Array, y: Array, *, reduction: str) -> Array:
     require_kind("mse_loss", x, "f")
     return as_type(reduced(lax.square(lax.sub(widen(x), widen(y))), reduction), x)

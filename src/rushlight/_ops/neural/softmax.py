@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from rushlight._base import convert, into, numpy_keywords, record, require_kind
+from rushlight._base import any_size, convert, into, numpy_keywords, record, require_kind
 from rushlight._dtypes import as_dtype, dtype
 from rushlight._ops.neural.common import as_type, constant, sum_kept, widen
 from rushlight._shapes import wrap_dim
@@ -56,6 +56,7 @@ def _log_probabilities_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Arra
     return log_probabilities(x, axis), lax.sub(dx, sum_kept(lax.mul(probabilities(x, axis, False), dx), (axis,)))
 
 
+@any_size
 def _softmax(x: Array, *, axis: int) -> Array:
     require_kind("softmax", x, "f")
     return lax.reshape(as_type(probabilities(lax.reshape(widen(x), x.shape or (1,)), axis, False), x), x.shape)
@@ -68,6 +69,7 @@ def softmax(input: Tensor, dim: int, dtype: dtype | None = None, *, out: Tensor 
     return into(out, record(_softmax, source, axis=wrap_dim(dim, input.ndim)))
 
 
+@any_size
 def _log_softmax(x: Array, *, axis: int) -> Array:
     require_kind("log_softmax", x, "f")
     return lax.reshape(as_type(log_probabilities(lax.reshape(widen(x), x.shape or (1,)), axis), x), x.shape)

@@ -13,6 +13,7 @@ from jax import Array, lax
 from rushlight import _dtypes
 from rushlight._base import (
     TensorBase,
+    any_size,
     autocast_widen,
     cast,
     common_dtype,
@@ -54,11 +55,13 @@ def terms(x: Array, to: _dtypes.dtype) -> Array:
     return cast(cast(x, to), computing_type(to))
 
 
+@any_size
 def _sum_1(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
     reduce = lax.reduce_or if to is _dtypes.bool_ else lax.reduce_sum
     return kept(cast(reduce(terms(x, to), axes), to), axes, keepdim)
 
 
+@any_size
 def _sum(x: Array, to: _dtypes.dtype) -> Array:
     return _sum_1(x, tuple(range(x.ndim)), False, to)
 
@@ -108,10 +111,12 @@ def _mean_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
     return out.dtype if dtype is None and isinstance(out, TensorBase) and out.dtype._category is to._category else to
 
 
+@any_size
 def _mean_1(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
     return kept(cast(lax.reduce_sum(cast(x, computing_type(to)), axes) / count_along(x, axes), to), axes, keepdim)
 
 
+@any_size
 def _mean(x: Array, to: _dtypes.dtype) -> Array:
     return _mean_1(x, tuple(range(x.ndim)), False, to)
 

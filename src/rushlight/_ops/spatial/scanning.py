@@ -96,6 +96,7 @@ _with_own_gradient.defvjp(_recurrence_forward, _recurrence_backward)
 
 
 @any_size
+@any_size
 def rnn_layer(
     x: Array,
     active: Array | None,
