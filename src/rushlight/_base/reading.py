@@ -8,7 +8,7 @@ from rushlight._base.state import TensorBase, is_whole, window_of
 from rushlight._device import CPU
 from rushlight._shapes import inverse_order
 from rushlight._trace.recording import apply, are_at_hand, on_host, raise_deferred_errors
-from rushlight._trace.values import Form, Host, Value, array_type, to_numpy
+from rushlight._trace.values import Form, Host, Value, array_type, references, to_numpy
 from rushlight._trace.windows import host_window, in_memory_order, window_op
 
 
@@ -19,12 +19,25 @@ def read(tensor: TensorBase) -> Value:
     if value is not None:
         if window is None or is_whole(window, value.type):
             return value
+        if window.dtype is not value.type.dtype and _is_sole_reinterpreter(tensor, value):
+            storage.value = Value(tensor._type, host_view(tensor))
+            storage.type, storage.order, tensor._window = tensor._type, None, None
+            return storage.value
         # A small moving part of finished data is a batch. Copying it now keeps the data set out of the program.
         batch = window.moves and tensor._edge is None and 2 * window.layout.numel <= value.type.numel
         if not (batch and is_at_hand(tensor)):
             signature, offset = window_op(window, value.type)
             return apply(signature, [value, *offset])[0]
     return Value(array_type(tensor._type.shape, tensor._type.dtype), np.array(host_view(tensor), order="C"))
+
+
+def _is_sole_reinterpreter(tensor: TensorBase, value: Value) -> bool:
+    """Tell whether only `tensor` shows its storage, all of it and as another dtype, as with weights read as bytes.
+
+    The storage can then take the tensor's type, and spare every program the conversion.
+    """
+    covers = tensor._layout.contiguous and tensor._type.nbytes == value.type.nbytes and tensor._origin is None
+    return covers and is_at_hand(tensor) and references([tensor._storage], 0) == 2  # The tensor's, and `read`'s.
 
 
 def is_at_hand(tensor: TensorBase) -> bool:

@@ -25,7 +25,7 @@ from rushlight._trace.interrupts import uninterrupted
 from rushlight._trace.program import Node, compact, is_unheld, live_steps
 from rushlight._trace.reports import note_flush
 from rushlight._trace.signature import Route, Signature
-from rushlight._trace.transforms import apply_to_tracers
+from rushlight._trace.transforms import apply_to_tracers, innermost_batch
 from rushlight._trace.values import LOST, Form, Host, Value, to_numpy
 
 _MOST_OPS = 256
@@ -134,6 +134,8 @@ def _apply_at_once(signature: Signature, operands: Sequence[Value]) -> list[Valu
         return [Value(kind) for kind in signature.results]
     if signature.route is Route.INDEX:
         arrays = list(map(compact, interpret_now(signature, operands)))
+    elif batch := innermost_batch(operands):
+        return batch.apply(signature, operands)
     else:
         arrays = apply_to_tracers(signature, [_lent(value) for value in operands])
     return list(map(Value, signature.results, arrays))
@@ -182,6 +184,8 @@ def _at_limit(trace: Trace, latest: Signature) -> None:
 
 def defer_check(failed: Value, error: type[Exception], message: str) -> None:
     """Raise `error` at this thread's next read, if the 0-d boolean `failed` turns out true."""
+    while batch := innermost_batch((failed,)):
+        failed = batch.any(failed)
     if failed.trace is not None:
         failed.trace.checks.append(Check(failed.slot, error, message, user_line()))
     elif failed.type.form is Form.ARRAY and failed.data is not None and failed.data:

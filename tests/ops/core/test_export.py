@@ -85,3 +85,12 @@ def test_jax_arrays_pass_without_a_copy_and_never_change():
     tensor.add_(1)
     assert isinstance(tensor.jax(), jax.Array) and (array.tolist(), tensor.jax().tolist()) == ([0, 1, 2], [1, 2, 3])
     assert rushlight.tensor([2**40]).jax().dtype == np.int64
+
+
+def test_weights_read_as_bytes_become_ordinary_unless_shared():
+    raw = rushlight.tensor(np.arange(4, dtype=np.float32).view(np.uint8))
+    shared, alone = raw.view(rushlight.float32), raw.clone().view(rushlight.float32).reshape(2, 2).detach()
+    assert ((shared + 1).tolist(), (alone + 1).tolist()) == ([1, 2, 3, 4], [[1, 2], [3, 4]])
+    assert alone._window is None
+    shared.zero_()
+    assert not any(raw.tolist()) and alone.sum().item() == 6

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._ops.neural.common import constant
+from rushlight._ops.neural.common import as_type
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
