@@ -123,12 +123,14 @@ def resolve(spec: Any) -> device:
     return device("cuda", index)
 
 
-@functools.cache
-def accelerators() -> list[Any]:
+def find_accelerators() -> list[Any]:
     """Return this process's JAX devices that go by the name of "cuda"."""
     if SIMULATED:
         return list(jax.local_devices(backend="cpu")[1:])
     return [found for found in jax.local_devices() if found.platform != "cpu"]
+
+
+accelerators = functools.cache(find_accelerators)
 
 
 @functools.cache

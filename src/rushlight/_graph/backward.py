@@ -14,6 +14,9 @@ from rushlight._trace.recording import begin_backward, end_backward
 pull_observers: list[Callable[[Node, Sequence[Gradient | None]], None]] = []
 """Told of the gradients that each node yields."""
 
+backward_watchers: dict[int, Callable[[], Callable[[], None]]] = {}
+"""Called before each outermost backward pass. What they return is called after it."""
+
 
 def run_backward(
     roots: Sequence[tuple[Edge, Gradient]],
@@ -27,6 +30,7 @@ def run_backward(
     With `targets` no leaf is touched, unless it is one of them and `fill_leaves` is set.
     """
     grad, depth = modes.grad, modes.backward_depth
+    afterwards = [watch() for watch in backward_watchers.values()] if backward_watchers and not depth else ()
     for _, (value, _) in roots:
         begin_backward(value.type.device)
     try:
@@ -36,6 +40,8 @@ def run_backward(
         found = [] if replayed else _walk(roots, retain_graph, create_graph, targets, fill_leaves)
     finally:
         modes.grad, modes.backward_depth = grad, depth
+    for finish in afterwards:
+        finish()
     if not create_graph and not depth:
         end_backward()
     return found

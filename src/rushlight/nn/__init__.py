@@ -16,4 +16,6 @@ from rushlight.nn.parameter import UninitializedParameter as UninitializedParame
 
 
 def __getattr__(name: str) -> _Any:
+    if name == "DataParallel":
+        return _submodule_or_error(__name__, "parallel").DataParallel
     return _submodule_or_error(__name__, name)

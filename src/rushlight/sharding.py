@@ -1,0 +1,83 @@
+"""Spreading tensors over several devices of one process, with `jax.sharding`.
+
+A sharded tensor keeps its whole shape and names the first device of its mesh. A program that reads one runs on the
+whole mesh, and XLA adds the communication.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from rushlight._base.reading import read
+from rushlight._base.state import wrap
+from rushlight._base.viewing import edge_of
+from rushlight._device import CPU, accelerators, from_jax_device, jax_device
+from rushlight._graph.modes import modes
+from rushlight._graph.nodes import transfer
+from rushlight._tensor import Tensor
+from rushlight._trace import xla
+from rushlight._trace.recording import finish
+from rushlight._trace.values import Value
+
+if TYPE_CHECKING:
+    from rushlight.nn import Module
+    from rushlight.optim import Optimizer
+
+__all__ = ["make_mesh", "shard", "shard_module"]
+
+M = TypeVar("M", bound="Module")
+Axes = str | tuple[str, ...] | None
+
+
+def make_mesh(**sizes: int) -> Mesh:
+    """Arrange the accelerators, or else the CPU, along named axes. By default there is one axis, `"data"`."""
+    devices = accelerators() or [jax_device(CPU)]
+    sizes = sizes or {"data": len(devices)}
+    count = math.prod(sizes.values())
+    if min(sizes.values()) < 1 or count > len(devices):
+        raise ValueError(f"make_mesh: cannot make axes of sizes {sizes} from {len(devices)} devices")
+    return Mesh(np.reshape(devices[:count], tuple(sizes.values())), tuple(sizes))
+
+
+def shard(tensor: Tensor, mesh: Mesh, *axes: Axes) -> Tensor:
+    """Return a copy in which dimension `i` is split along the mesh axis `axes[i]`; `None` leaves it whole.
+
+    Gradients flow back to `tensor`. Flushes if it is pending.
+    """
+    if len(axes) > tensor.ndim:
+        raise ValueError(f"shard: got {len(axes)} axes for a tensor of {tensor.ndim} dimensions")
+    value, place = read(tensor), from_jax_device(mesh.devices.flat[0])
+    with jax.enable_x64(True):
+        spread = jax.device_put(finish(value), NamedSharding(Mesh(mesh.devices, mesh.axis_names), PartitionSpec(*axes)))
+    value.donatable, xla.sharding_in_use = False, True  # The two may share a buffer.
+    moved, edge = transfer((value, edge_of(tensor) if modes.grad else None), place)
+    return wrap(Value(moved.type, spread), edge)
+
+
+def _longest_split(tensor: Tensor, mesh: Mesh, axis: str) -> list[Axes]:
+    divisible = [size for size in tensor.shape if size % mesh.shape[axis] == 0]
+    return [*[None] * tensor.shape.index(max(divisible)), axis] if divisible else []
+
+
+def shard_module(module: M, optimizer: Optimizer | None = None, *, mesh: Mesh | None = None, axis: str = "data") -> M:
+    """Split each parameter of `module`, with its gradient and optimizer state, along a mesh axis, in place.
+
+    The longest dimension that divides evenly is split; a tensor with none is copied to every device, as buffers are.
+    State that the optimizer creates later is split like its parameter.
+    """
+    mesh = mesh or make_mesh()
+    if axis not in mesh.shape:
+        raise ValueError(f"shard_module: the mesh has no axis '{axis}', only {mesh.axis_names}")
+    for parameter in module.parameters():
+        state: dict[str, Any] = {} if optimizer is None else optimizer.state.get(parameter, {})
+        arrays = [item for item in state.values() if isinstance(item, Tensor) and item.ndim]
+        for tensor in [parameter, *arrays, *([] if parameter.grad is None else [parameter.grad])]:
+            tensor.data = shard(tensor.data, mesh, *_longest_split(tensor, mesh, axis))
+    for buffer in module.buffers():
+        buffer.data = shard(buffer.data, mesh)
+    return module
