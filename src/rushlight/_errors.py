@@ -3,8 +3,7 @@
 import importlib.util
 import os
 import sys
-from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
@@ -35,10 +34,31 @@ def user_line() -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
-def submodule_or_error(module: str, name: str) -> ModuleType:
-    """Serve as a package's `__getattr__`: load a submodule when it is first named, or say that rushlight lacks it."""
-    is_package = "__path__" in vars(sys.modules[module])
-    if is_package and name.isidentifier() and name[:2] != "__" and importlib.util.find_spec(f"{module}.{name}"):
-        return importlib.import_module(f"{module}.{name}")
+def _exists(module: str) -> bool:
+    try:
+        return module in sys.modules or importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+def _placeholder(module: str) -> str:
+    return module.replace("rushlight", "rushlight._placeholders", 1)
+
+
+def provider_of(module: str) -> str | None:
+    """Return the name of the module that answers for a dotted name under rushlight: itself, or its placeholder."""
+    return next(filter(_exists, (module, _placeholder(module))), None)
+
+
+def submodule_or_error(module: str, name: str) -> Any:
+    """Serve as a package's `__getattr__`: load a submodule or a placeholder, or say that rushlight lacks the name."""
+    if name.isidentifier() and not name.startswith("__"):
+        if provider := provider_of(f"{module}.{name}"):
+            found = importlib.import_module(provider)
+            setattr(sys.modules[module], name, found)
+            return found
+        additions = importlib.import_module(_placeholder(module)) if _exists(_placeholder(module)) else None
+        if name in getattr(additions, "__all__", ()):
+            return getattr(additions, name)
     spelled = module.replace("rushlight", "torch", 1)
     raise AttributeError(f"module '{spelled}' has no attribute '{name}': rushlight does not provide it")

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from rushlight._errors import provider_of
+
 ALIASES_FOLDER = str(Path(__file__).with_name("aliases"))
 """Holds one small module for each name that rushlight answers to, which calls `alias`."""
 
@@ -22,12 +24,7 @@ class _Alias(MetaPathFinder, Loader):
     def find_spec(self, fullname: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
         if not fullname.startswith(f"{self.name}."):
             return None
-        real = self.target + fullname.removeprefix(self.name)
-        try:
-            found = real in sys.modules or importlib.util.find_spec(real)
-        except ModuleNotFoundError:
-            found = None
-        if found:
+        if real := provider_of(self.target + fullname.removeprefix(self.name)):
             return ModuleSpec(fullname, self, loader_state=real)
         if sys._getframe(2).f_globals is vars(importlib.util):  # A probe expects `None`; an import gets the reason.
             return None

@@ -1,0 +1,1 @@
+"""Takes the tuning settings that scripts assign for a compiler that never runs."""

@@ -1,0 +1,3 @@
+"""Quantization."""
+
+from rushlight._placeholders.ao import quantization as quantization
