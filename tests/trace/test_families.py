@@ -21,7 +21,13 @@ def transformer(t, x, table, tokens):
 def others(t, x):
     square = t.baddbmm(x @ x.mT, x, x.mT).triu().log_softmax(1)
     rows = t.addmm(x[0], square[0].mm(square[1]) / 100, x[1])
-    return t.cat([x, x[:, 1:]], 1).mean(1), rows.sum(0), square.mean(), t.nn.functional.mse_loss(x[0], x[1])
+    return (
+        t.cat([x.detach() * 2, x.detach()[:, 1:]], 1),
+        x.mean(1),
+        rows.sum(0),
+        square.mean(),
+        t.nn.functional.mse_loss(x[0], x[1]),
+    )
 
 
 CASES = {
@@ -40,5 +46,5 @@ def test_changing_size(name):
     check([9, 11, 13, 15, 17, 1, 2, 4])
     check([10], Tier.FUSED)
     before = rushlight.metrics()["tracings"]
-    check([12, 19])
-    assert rushlight.metrics()["tracings"] - before <= 2 * 4  # Gradients of views are still traced at each shape.
+    check([14, 19])
+    assert rushlight.metrics()["tracings"] == before

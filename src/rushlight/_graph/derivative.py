@@ -17,6 +17,7 @@ from rushlight._trace.broadcasting import Broadcast, broadcasts
 from rushlight._trace.kernel import Kernel
 from rushlight._trace.signature import ArrayFunction, Route, Signature, intern, recent, trace_op
 from rushlight._trace.values import ArrayType, Form, array_type
+from rushlight._trace.windows import Spread, WindowOp
 
 Mask = tuple[bool, ...]
 Cotangents = tuple[ArrayType | None, ...]
@@ -110,6 +111,8 @@ class Derivative:
         fn = _from_saved(signature, self.reads, _forward_and_backward(signature, self.needs, cotangents))
         operands = [*[signature.operands[i] for i in self.reads], *filter(None, cotangents)]
         wanted = [kind for kind, need in zip(signature.operands, self.needs, strict=True) if need]
+        if isinstance(signature, WindowOp) and signature.reads_each_once:
+            return Spread(signature, fn, operands)
         if isinstance(signature, Broadcast):
             scalars = tuple([kind and array_type((), kind.dtype) for kind in cotangents])
             template = derivative_of(signature.template, self.needs).pullback(scalars, True)

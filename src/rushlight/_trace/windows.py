@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ from rushlight._shapes import Shape, inverse_order
 from rushlight._trace.cost import Cost, elementwise_cost
 from rushlight._trace.interpreter import Interpreter
 from rushlight._trace.layout import Layout
-from rushlight._trace.signature import Signature, intern, recent
+from rushlight._trace.signature import ArrayFunction, Signature, intern, recent
 from rushlight._trace.values import NUMBER_TYPES, ArrayType, Host, Value, is_exclusive
 
 
@@ -176,7 +177,7 @@ def host_window(memory: Host, layout: Layout, kind: dtype, offset: int) -> Host:
     return np.ndarray(layout.shape, kind._numpy, memory, offset * size, strides)
 
 
-class _WindowOp(Signature):
+class WindowOp(Signature):
     """A read or a write, which the interpreter does with a NumPy view and so never has to trace."""
 
     linear = True
@@ -187,6 +188,9 @@ class _WindowOp(Signature):
         super().__init__("write" if writes else "view", fn, operands, [result], operands[0].device)
         self.window = window
         self.overwrites = writes
+        self.reads_each_once = (
+            not (writes or box is None or window.layout.expanded) and window.dtype is operands[0].dtype
+        )
 
     @functools.cached_property
     def cost(self) -> Cost:
@@ -209,15 +213,40 @@ class _WindowOp(Signature):
         return write if self.overwrites else read
 
 
+class Spread(Signature):
+    """The derivative of a read that sees no element twice: zeros, with the cotangent written into the window."""
+
+    overwrites = False
+
+    def __init__(self, read: WindowOp, fn: ArrayFunction, operands: Sequence[ArrayType]) -> None:
+        source = read.operands[0]
+        super().__init__("view_backward", fn, operands, [(source.shape, source.dtype)], read.device)
+        self.window = read.window
+
+    @functools.cached_property
+    def cost(self) -> Cost:
+        return elementwise_cost(2, self.results[0].numel)
+
+    def _make_interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:
+        (order, layout, kind, offset, moves), shape = self.window, self.results[0].shape
+
+        def spread(arrays: list[Any]) -> list[Any]:
+            memory = np.zeros(shape if order is None else [shape[dim] for dim in order], kind._numpy)
+            host_window(memory, layout, kind, int(arrays[0]) if moves else offset)[...] = arrays[-1]
+            return [memory if order is None else memory.transpose(inverse_order(order))]
+
+        return spread
+
+
 def window_op(window: Window, source: ArrayType, update: ArrayType | None = None) -> tuple[Signature, list[Value]]:
     """Return the op that reads `window` of `source`, or writes `update` there, and the operands that it adds."""
     order, layout, kind, offset, moves = window
     box: _Box | None = _box(layout, source.nbytes // kind.itemsize) if layout.numel else None
     if box is not None and not box.fits(offset):
         box = None
-    key = (_WindowOp, source, update, order, layout.shape, layout.strides, kind, None if moves else offset, box is None)
+    key = (WindowOp, source, update, order, layout.shape, layout.strides, kind, None if moves else offset, box is None)
     signature = recent.get(key)
     if signature is None:
         operands = (source, *([update] if update else []), *([NUMBER_TYPES[int]] if moves else []))
-        signature = intern(key, _WindowOp, operands, window, box, update is not None)
+        signature = intern(key, WindowOp, operands, window, box, update is not None)
     return signature, [Value(NUMBER_TYPES[int], offset)] if moves else []
