@@ -84,7 +84,7 @@ def test_every_dtype(writer, reader):
 def test_plain_values(writer, reader):
     def values(t):
         containers = [{1}, collections.Counter("aa"), b"\xff", bytearray(b"a"), 1j, "é", None]
-        return [t.Size([2]), t.float16, t.bool, t.device("cuda:1"), t.strided, *containers]
+        return [t.Size([2]), t.float16, t.bool, t.device("cuda:1"), t.strided, t.LongTensor, *containers]
 
     assert loaded(saved(values(writer), writer), reader) == values(reader)
 
@@ -111,6 +111,14 @@ def test_whole_modules(writer, reader, zipped):
     assert b"rushlight" not in data and type(twin[0]) is reader.nn.Conv1d
     outputs = [[f(m(t.ones(1, 2, 4))).item() for f in m.functions] for t, m in ((writer, model), (reader, twin))]
     np.testing.assert_allclose(*outputs, rtol=1e-5)
+
+
+@directions
+def test_a_whole_recurrent_layer(writer, reader):
+    layer = writer.nn.LSTM(2, 3)
+    twin = loaded(saved(layer, writer), reader, weights_only=False)
+    outputs = [each(t.ones(2, 2))[0].tolist() for t, each in ((writer, layer), (reader, twin))]
+    np.testing.assert_allclose(*outputs, rtol=1e-5, atol=1e-6)
 
 
 class Training:
@@ -203,6 +211,14 @@ def test_files_as_people_keep_them(tmp_path):
             *(rushlight.load(p, mmap=True) for p in tmp_path.glob("*.pt")),
         ]
     assert [x.sum().item() for x in found] == [500] * 4
+
+
+@pytest.mark.parametrize("t", [rushlight, torch])
+def test_records_with_the_headers_of_huge_ones_are_aligned_and_readable(t, tmp_path, monkeypatch):
+    monkeypatch.setattr("rushlight._checkpoints.archive._LARGE", 8)
+    rushlight.save(rushlight.ones(3), path := tmp_path / "a.pt")
+    assert path.read_bytes().index(np.ones(3, np.float32).tobytes()) % 64 == 0
+    assert [t.load(path, mmap=mmap).tolist() for mmap in (False, True)] == [[1, 1, 1]] * 2
 
 
 def test_older_checkpoints_can_follow_one_another_in_a_file():

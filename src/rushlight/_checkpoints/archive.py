@@ -97,7 +97,7 @@ class Archive:
 
     def pickle(self) -> IO[bytes]:
         """Return the pickle as a file."""
-        return io.BytesIO(self._read("data.pkl"))
+        return io.BytesIO(self._read("data.pkl").data)
 
     def storage(self, key: str, nbytes: int) -> Host:
         """Return the bytes of a storage, which must be as many as the pickle says."""

@@ -7,6 +7,7 @@ import pickle
 from typing import Any
 
 from rushlight import _formats
+from rushlight._ops.core.lifecycle import LegacyType
 from rushlight._ops.storing.typed import LEGACY_STORAGES
 
 Name = tuple[str, str]
@@ -53,6 +54,8 @@ _get_layout.__module__ = "rushlight.serialization"
 def pytorch_name(obj: Any, name: str | None = None) -> Name | None:
     """Return where PyTorch has the counterpart of one of rushlight's classes, functions or constants, if it does."""
     module, name = getattr(obj, "__module__", None) or "", name or obj.__qualname__
+    if isinstance(obj, LegacyType):
+        return module, name
     if not _is_under(module, "rushlight"):
         return None
     public = module if module in _FORMAT_HOMES else module.partition("._")[0]

@@ -13,6 +13,7 @@ from rushlight._checkpoints.names import _get_layout, pytorch_name
 from rushlight._ops.storing.pickling import state_of
 from rushlight._ops.storing.typed import LEGACY_STORAGES
 from rushlight._ops.storing.untyped import StorageBase, UntypedStorage
+from rushlight.nn.modules.rnn import RNNBase
 from rushlight.nn.parameter import Parameter
 
 Records = dict[str, StorageBase]
@@ -43,6 +44,9 @@ class _AsPyTorch:
             return (
                 (_utils._rebuild_parameter_with_state, (*parts, state)) if state else (_utils._rebuild_parameter, parts)
             )
+        if isinstance(obj, RNNBase):  # PyTorch's class keeps this list in its state, where ours computes it.
+            recipe: Any = obj.__reduce_ex__(2)
+            return *recipe[:2], dict(recipe[2], _flat_weights=obj._flat_weights)
         if isinstance(obj, _formats.layout):
             return _get_layout, (str(obj),)
         if isinstance(obj, FunctionType) and pytorch_name(obj):

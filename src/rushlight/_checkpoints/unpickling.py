@@ -7,7 +7,7 @@ import functools
 import pickle
 import struct
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 from rushlight import _dtypes, _utils
 from rushlight._checkpoints.files import damaged
@@ -81,7 +81,7 @@ def trusting(pickle_module: Any) -> Any:
 class _Careful(pickle._Unpickler):
     """The pure Python unpickler, whose instructions a subclass can replace. It allocates only for bytes that it has."""
 
-    dispatch: Any = dict(pickle._Unpickler.dispatch)
+    dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
 
     def _load_bytearray(self: Any) -> None:
         self.append(bytearray(self.read(*struct.unpack("<Q", self.read(8)))))

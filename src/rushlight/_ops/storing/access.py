@@ -58,7 +58,8 @@ def _set_(
             storage_offset, size, stride = 0, source.shape, source.stride()
         elif not source.is_contiguous():
             raise RuntimeError("set_: a tensor whose memory is given another size must be contiguous")
-        source, storage_offset = _typed_storage(source), source.storage_offset() + storage_offset
+        storage_offset += source.storage_offset()
+        source = _typed_storage(source)
     elif source is None:
         source = UntypedStorage(device=self.device)
     elif not isinstance(source, (UntypedStorage, TypedStorage)):

@@ -30,7 +30,7 @@ __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"
 _FIXED = {"batch_sampler", "batch_size", "dataset", "drop_last", "persistent_workers", "sampler"}
 
 
-class _InfiniteConstantSampler(Sampler[None]):
+class _InfiniteConstantSampler(Sampler[Any]):
     """Stands for the sampler of a stream, which has no keys and ends when it likes."""
 
     def __iter__(self) -> Iterator[None]:

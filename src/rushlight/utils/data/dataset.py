@@ -25,7 +25,6 @@ __all__ = [
 ]
 
 T_co = TypeVar("T_co", covariant=True)
-_T_co = T_co
 
 
 class Dataset(Generic[T_co]):

@@ -46,7 +46,7 @@ class Fetcher:
         return gathered or self._collate(_samples(self._dataset, keys))
 
     def _take(self, stream: Iterator[Any], count: int) -> list[Any]:
-        samples = []
+        samples: list[Any] = []
         try:
             while len(samples) < count:
                 samples.append(next(stream))
