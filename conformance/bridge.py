@@ -26,6 +26,10 @@ class Mismatch(AssertionError):
     """rushlight and PyTorch disagree."""
 
 
+class NumbersDiffer(Mismatch):
+    """Shapes and dtypes agree, but values do not."""
+
+
 def name_of(dtype):
     return str(dtype).removeprefix("torch.")
 
@@ -123,6 +127,30 @@ def tensors_in(nest):
     return [tensor for item in items for tensor in tensors_in(item)]
 
 
+def _widened(nest):
+    if isinstance(nest, torch.Tensor) and (nest.is_floating_point() or nest.is_complex()):
+        return nest.to(torch.complex128 if nest.is_complex() else torch.float64)
+    if isinstance(nest, dict):
+        return {key: _widened(item) for key, item in nest.items()}
+    return type(nest)(map(_widened, nest)) if type(nest) in (list, tuple) else nest
+
+
+def _rounded(nest, like):
+    if isinstance(nest, torch.Tensor):
+        return nest.to(like.dtype)
+    return type(nest)(map(_rounded, nest, like)) if type(nest) in (list, tuple) else nest
+
+
+def in_float64(fn):
+    """Return PyTorch's `fn` computed in float64, with results and gradients rounded once to their usual dtypes."""
+
+    def precise(*arguments, **keywords):
+        usual, exact = fn(*arguments, **keywords), fn(*_widened(arguments), **_widened(keywords))
+        return type(usual)(_rounded(tuple(exact), usual)) if isinstance(usual, tuple) else _rounded(exact, usual)
+
+    return precise
+
+
 def compare(got, want, where="result", values=True, elementwise=False, dtype=None):
     """Raise `Mismatch` unless two nests agree. `dtype` is the least precise one that went into them."""
     if isinstance(want, (tuple, list)):
@@ -151,7 +179,7 @@ def _compare_numbers(got, want, dtypes, where, elementwise):
     if not close.all():
         at = np.unravel_index(np.argmin(close), close.shape)
         place = [int(index) for index in at]
-        raise Mismatch(
+        raise NumbersDiffer(
             f"{where}: {(~close).sum()} of {close.size} differ; at {place} expected {want[at]}, got {got[at]}"
         )
 

@@ -48,7 +48,8 @@ def checks_of(info, options):
     """Yield a labelled check for each sample of an entry."""
     for training in (True, False):
         torch.manual_seed(0)
-        for index, sample in enumerate(info.module_inputs_func(info, "cpu", torch.float32, True, training)):
+        samples = enumerate(info.module_inputs_func(info, "cpu", torch.float32, True, training))
+        for index, sample in sweep.drawn(samples, options.most, f"{info.name}{training}"):
             label = f"{'train' if training else 'eval'} {index} {sample.desc} {sample.constructor_input.kwargs!r:.90}"
             yield label, functools.partial(_check_sample, info, sample, training)
     if info.module_error_inputs_func is not None:

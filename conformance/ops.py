@@ -1,8 +1,8 @@
 """Checks rushlight against the oracle's operator table: all float32 and int64 samples, and a few of other dtypes."""
 
+import contextlib
 import functools
 import pkgutil
-import random
 import types
 from concurrent.futures import Future
 
@@ -12,10 +12,23 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 
 import rushlight
 from conformance import sweep
-from conformance.bridge import carry, compare, compare_gradients, counterpart, expect_error, name_of, tensors_in
+from conformance.bridge import (
+    Mismatch,
+    NumbersDiffer,
+    carry,
+    compare,
+    compare_gradients,
+    counterpart,
+    expect_error,
+    in_float64,
+    name_of,
+    tensors_in,
+)
 from conformance.canonical import CANONICAL
+from conformance.ties import TIES
 
 EVERY_SAMPLE = (torch.float32, torch.int64)
+NARROW = (torch.float16, torch.bfloat16, torch.float32, torch.complex64)
 FEW = 2
 
 
@@ -45,6 +58,10 @@ def reason_left_out(op):
 ENTRIES = {full_name(op): op for op in op_db if reason_left_out(op) is None}
 
 
+def has_defined_values(op):
+    return not op.has_nondeterministic_output and not op.name.startswith("resize_")  # New memory holds anything.
+
+
 def _ours(op):
     if isinstance(op.op, types.FunctionType) and op.op.__module__.startswith("torch.testing"):
         return counterpart(op.op)
@@ -52,7 +69,7 @@ def _ours(op):
     return pkgutil.resolve_name(f"rushlight.{'Tensor.' * is_method}{op.name}")
 
 
-def _check_sample(op, sample, dtype, device):
+def _compare_with(oracle, op, sample, dtype, device):
     theirs = ((sample.input, *sample.args), sample.kwargs)
     mine = carry(theirs, device=device)
     if "device" in sample.kwargs:
@@ -64,7 +81,7 @@ def _check_sample(op, sample, dtype, device):
 
     torch.manual_seed(0)
     try:
-        want = op.op(*theirs[0], **theirs[1])
+        want = oracle(*theirs[0], **theirs[1])
     except Exception as error:
         return expect_error(call, type(error), error)
     got = call()
@@ -72,14 +89,28 @@ def _check_sample(op, sample, dtype, device):
     if canonical:
         compare(got, want, values=False)
         got, want = canonical(rushlight, got, *mine[0]), canonical(torch, want, *theirs[0])
+    elif canonical := TIES.get(op.name):
+        compare(got, want, values=False)
+        got, want = canonical(rushlight, got, *mine[0], **mine[1]), canonical(torch, want, *theirs[0], **theirs[1])
     options = {"elementwise": isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo), "dtype": dtype}
-    defined = not op.has_nondeterministic_output and not op.name.startswith("resize_")  # New memory holds anything.
+    defined = has_defined_values(op)
     compare(got, want, values=defined, **options)
     compare(tensors_in(mine), tensors_in(theirs), "inputs afterwards", defined, **options)
     leaves = [pair for pair in zip(tensors_in(mine), tensors_in(theirs), strict=True) if pair[1].requires_grad]
     if not canonical:
         got, want = counterpart(sample.output_process_fn_grad)(got), sample.output_process_fn_grad(want)
     compare_gradients(got, want, [pair[0] for pair in leaves], [pair[1] for pair in leaves], **options)
+
+
+def _check_sample(op, sample, dtype, device):
+    try:
+        return _compare_with(op.op, op, sample, dtype, device)
+    except NumbersDiffer:
+        if dtype in NARROW:
+            with contextlib.suppress(Mismatch):
+                _compare_with(in_float64(op.op), op, sample, dtype, device)
+                return sweep.ROUNDING
+        raise
 
 
 def _check_error(op, sample, mine):
@@ -110,16 +141,16 @@ def _label(kind, sample):
     return f"{kind} ({', '.join(parts):.200})"
 
 
-def checks_of(op, options, most=None):
-    """Yield a labelled check for each sample of an entry, or for at most `most` of each dtype."""
+def checks_of(op, options):
+    """Yield a labelled check for each chosen sample of an entry."""
     for dtype in sorted(op.supported_dtypes("cpu"), key=lambda dtype: (dtype not in EVERY_SAMPLE, str(dtype))):
         if (options.dtype and name_of(dtype) not in options.dtype) or dtype is torch.complex32:
             continue
         differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         torch.manual_seed(0)
-        samples = list(op.sample_inputs("cpu", dtype, requires_grad=differentiable))
-        count = most or (len(samples) if dtype in EVERY_SAMPLE else FEW)
-        for sample in random.Random(full_name(op) + str(dtype)).sample(samples, min(count, len(samples))):
+        samples = op.sample_inputs("cpu", dtype, requires_grad=differentiable)
+        most = options.most or (None if dtype in EVERY_SAMPLE else FEW)
+        for sample in sweep.drawn(samples, most, full_name(op) + str(dtype)):
             yield _label(name_of(dtype), sample), functools.partial(_check_sample, op, sample, dtype, options.device)
     if op.error_inputs_func is not None and (not options.dtype or "error" in options.dtype):
         samples = [(case.sample_input, _carried(case.sample_input)) for case in op.error_inputs("cpu")]

@@ -74,7 +74,7 @@ def _check_error(info, case):
 
 def checks_of(info, options):
     """Yield a labelled check for each sample of an entry."""
-    for sample in info.optim_inputs_func(device="cpu", dtype=torch.float32):
+    for sample in sweep.drawn(info.optim_inputs_func(device="cpu", dtype=torch.float32), options.most, info.name):
         yield f"sample {sample.desc}", functools.partial(_check_sample, info, sample.kwargs)
     for index, case in enumerate(info.optim_error_inputs_func(device="cpu", dtype=torch.float32)):
         yield f"error {index} {case.optimizer_error_input.desc}", functools.partial(_check_error, info, case)
