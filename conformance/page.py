@@ -36,7 +36,8 @@ its samples does. A missing name or a crash is a failure, and nothing is skipped
   an error, rushlight must raise the same built-in exception type.
 - **Modules** run every float32 sample in training and in evaluation mode, from the same seed. Their `repr`, initial
   `state_dict`, results, gradients and errors must agree.
-- **Optimizers** take {steps} steps (LBFGS, one) with every float32 sample. Parameters, `state_dict` and errors must agree.
+- **Optimizers** take {steps} steps (LBFGS, one) with every float32 sample. Parameters, `state_dict` and errors must
+  agree.
 - The run uses the interpreter. `python -m conformance.ops --tier fused NAME` runs an operator compiled, and
   `python -m conformance NAME` reruns an entry and updates this page.
 
@@ -83,7 +84,8 @@ def totals(outcomes):
         found = [outcomes[name] for name in table.ENTRIES]
         agreeing = [outcome for outcome in found if not outcome.failures]
         rounded, samples = sum(bool(outcome.rounding) for outcome in agreeing), sum(one.samples for one in found)
-        yield f"| {title} | {len(found)} | {len(agreeing)} | {len(agreeing) / len(found):.1%} | {rounded} | {samples:,} |"
+        share = len(agreeing) / len(found)
+        yield f"| {title} | {len(found)} | {len(agreeing)} | {share:.1%} | {rounded} | {samples:,} |"
 
 
 def _failure(name, outcome):

@@ -88,3 +88,7 @@ def test_bessel_functions_reach_double_precision():
 
 def test_every_special_function_exists():
     assert [name for name in torch.special.__all__ if not hasattr(rushlight.special, name)] == []
+
+
+def test_lgamma_is_exactly_zero_at_its_roots():
+    assert_matches_pytorch(Case(lambda t, x: x.lgamma() == 0, exactly([1.0, 2.0, 3.0])))

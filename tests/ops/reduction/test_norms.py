@@ -11,6 +11,13 @@ CASES = {
     ),
     "complex": Case(lambda t, x: (x.norm(), x.norm(3, dtype=t.complex128)), floats(3, dtype="complex64"), order=2),
     "nuclear": Case(lambda t, x: (x[0].norm("nuc"), t.norm(x, "nuc", (2, 0), True)), floats(2, 3, 2)),
+    "by-name": Case(
+        lambda t, x: (t.frobenius_norm(x, (0, 2), True), t.nuclear_norm(x[0], True), t.nuclear_norm(x, (0, 1))),
+        floats(2, 3, 2),
+    ),
+    "except-dim": Case(
+        lambda t, x: [t.norm_except_dim(x[0]), *[t.norm_except_dim(x, 1, dim) for dim in (0, 1, -1)]], floats(2, 3)
+    ),
     "integers": Case(lambda t, x: x.norm(), ints(3), raises=RuntimeError),
     "narrower-dtype": Case(lambda t, x: x.norm(dtype=t.float16), floats(3), raises=RuntimeError),
     "largest-of-nothing": Case(lambda t, x: x.norm(inf), floats(0), raises=RuntimeError),

@@ -1,5 +1,6 @@
 """Ops that make, join, rearrange, gather and scatter."""
 
+from rushlight._ops.arrangement.dense import DenseMethods
 from rushlight._ops.arrangement.diagonals import DiagonalMethods
 from rushlight._ops.arrangement.factories import FactoryMethods
 from rushlight._ops.arrangement.gathering import GatheringMethods
@@ -11,6 +12,7 @@ from rushlight._ops.arrangement.view_copies import ViewCopyMethods
 
 
 class ArrangementMethods(
+    DenseMethods,
     DiagonalMethods,
     FactoryMethods,
     GatheringMethods,

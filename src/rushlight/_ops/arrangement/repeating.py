@@ -117,6 +117,10 @@ def _flip_method(self: Tensor, *axes: Any, dims: Sequence[int] | None = None) ->
     return flip(self, as_ints(axes) if dims is None else dims)
 
 
+def _reversed(self: Tensor) -> Tensor:
+    return flip(self, (0,)) if self.ndim else self
+
+
 def fliplr(input: Tensor) -> Tensor:
     """Return a copy with the columns in reverse order."""
     if input.ndim < 2:
@@ -173,5 +177,6 @@ class RepeatingMethods:
     flip = _flip_method
     fliplr = fliplr
     flipud = flipud
+    __reversed__ = _reversed
     rot90 = rot90
     roll = roll

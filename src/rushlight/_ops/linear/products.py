@@ -296,6 +296,9 @@ def addr(
     return into(out, record(_addr, *tensors, *_scales(beta, alpha), used=bool(beta != 0)))
 
 
+addmv_ = inplace(addmv)
+
+
 class ProductMethods:
     __slots__ = ()
     matmul = matmul
@@ -308,7 +311,7 @@ class ProductMethods:
     addmm = addmm
     addmm_ = inplace(addmm)
     addmv = addmv
-    addmv_ = inplace(addmv)
+    addmv_ = addmv_
     baddbmm = baddbmm
     baddbmm_ = inplace(baddbmm)
     addbmm = addbmm

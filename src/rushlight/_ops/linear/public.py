@@ -35,6 +35,7 @@ from rushlight._ops.linear.powers import matrix_power as matrix_power
 from rushlight._ops.linear.products import addbmm as addbmm
 from rushlight._ops.linear.products import addmm as addmm
 from rushlight._ops.linear.products import addmv as addmv
+from rushlight._ops.linear.products import addmv_ as addmv_
 from rushlight._ops.linear.products import addr as addr
 from rushlight._ops.linear.products import baddbmm as baddbmm
 from rushlight._ops.linear.products import bmm as bmm

@@ -99,6 +99,10 @@ def scaled_dot_product_attention(
 
     A boolean mask is true where attention is allowed, and any other is added. A query that may see nothing gets zeros.
     """
+    if attn_mask is not None and hasattr(attn_mask, "_follows_query"):  # A mask from `nn.attention.bias`.
+        if is_causal:
+            raise ValueError(f"{_NAME}: a CausalBias is causal already; leave out is_causal")
+        attn_mask = attn_mask.to(query.device)
     survivors = None
     if dropout_p:
         require_probability(dropout_p, RuntimeError)

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from rushlight._base import autocast_widen, common_dtype, convert, from_host, into, require_kind
+from rushlight._base import autocast_widen, common_dtype, convert, into
 from rushlight._ops.neural.reducing import chosen_reduction, reduced_tensor
 from rushlight._shapes import broadcast
 
@@ -42,17 +40,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """Return the `p`-norm of `x1 - x2 + eps` over the last dimension."""
     return (x1 - x2 + float(eps)).norm(p, -1, keepdim=keepdim)
-
-
-def pdist(input: Tensor, p: float = 2) -> Tensor:
-    """Return the `p`-norm distance between each row and every later one."""
-    require_kind("pdist", input, "f")
-    if input.ndim != 2 or p < 0:
-        raise RuntimeError(f"pdist: needs a matrix and a non-negative p, got shape {tuple(input.shape)} and {p}")
-    if input.shape[1] == 0:
-        return input.sum().expand(len(input) * (len(input) - 1) // 2).clone()
-    earlier, later = [from_host(rows, input.device) for rows in np.triu_indices(len(input), 1)]
-    return (input[earlier] - input[later]).norm(p, 1)
 
 
 def _require_same_rank(name: str, *tensors: Tensor) -> None:

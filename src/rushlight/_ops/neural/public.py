@@ -10,7 +10,6 @@ from rushlight._ops.neural.activation import threshold_ as threshold_
 from rushlight._ops.neural.affine import bilinear as bilinear
 from rushlight._ops.neural.distance import cosine_similarity as cosine_similarity
 from rushlight._ops.neural.distance import pairwise_distance as pairwise_distance
-from rushlight._ops.neural.distance import pdist as pdist
 from rushlight._ops.neural.dropout import native_dropout as native_dropout
 from rushlight._ops.neural.embedding import embedding_renorm_ as embedding_renorm_
 from rushlight._ops.neural.native import alpha_dropout as alpha_dropout

@@ -96,7 +96,7 @@ def _polygamma(self: Tensor, n: int) -> Tensor:
 
 @with_tangents(lambda t, _, x: t * _digamma(x))
 def _lgamma(x: Array) -> Array:
-    return lax.lgamma(x)
+    return jnp.where((x == 1) | (x == 2), 0, lax.lgamma(x))  # XLA's series misses the two roots by rounding.
 
 
 def lgamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -117,6 +117,24 @@ def _norm(
     return norm(self, p, dim, keepdim, dtype=dtype)
 
 
+def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the 2-norm over one or two dimensions."""
+    return norm(input, "fro", dim, keepdim, out)
+
+
+def nuclear_norm(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the sum of the singular values over two dimensions. Without `dim`, `keepdim` may come second."""
+    return norm(input, "nuc", None, dim, out) if isinstance(dim, bool) else norm(input, "nuc", dim, keepdim, out)
+
+
+def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
+    """Return the `pow`-norm of each slice along `dim`, shaped to broadcast; or for -1 the norm of the whole."""
+    if dim == -1:
+        return vector_norm(v, pow)
+    others = [axis for axis in range(v.ndim) if axis != axis_of(v, dim)]
+    return vector_norm(v, pow, others, True) if others else vector_norm(v[None], pow, 0)
+
+
 @numpy_keywords
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Return the `p`-norm of the difference of two tensors."""

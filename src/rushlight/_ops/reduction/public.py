@@ -25,7 +25,10 @@ from rushlight._ops.reduction.moments import std_mean as std_mean
 from rushlight._ops.reduction.moments import var as var
 from rushlight._ops.reduction.moments import var_mean as var_mean
 from rushlight._ops.reduction.norms import dist as dist
+from rushlight._ops.reduction.norms import frobenius_norm as frobenius_norm
 from rushlight._ops.reduction.norms import norm as norm
+from rushlight._ops.reduction.norms import norm_except_dim as norm_except_dim
+from rushlight._ops.reduction.norms import nuclear_norm as nuclear_norm
 from rushlight._ops.reduction.norms import renorm as renorm
 from rushlight._ops.reduction.ranks import kthvalue as kthvalue
 from rushlight._ops.reduction.ranks import median as median
@@ -44,6 +47,7 @@ from rushlight._ops.reduction.searching import isin as isin
 from rushlight._ops.reduction.searching import nonzero as nonzero
 from rushlight._ops.reduction.searching import nonzero_static as nonzero_static
 from rushlight._ops.reduction.searching import searchsorted as searchsorted
+from rushlight._ops.reduction.segments import segment_reduce as segment_reduce
 from rushlight._ops.reduction.sorting import argsort as argsort
 from rushlight._ops.reduction.sorting import msort as msort
 from rushlight._ops.reduction.sorting import sort as sort

@@ -68,6 +68,8 @@ def kthvalue(
     require_elements("kthvalue", input, (axis,))
     if not 1 <= k <= length_of(input, axis):
         raise RuntimeError(f"kthvalue(): selected number k out of range for dimension {axis}: got {k}")
+    if isinstance(out, (tuple, list)) and any(target is input for target in out):
+        raise RuntimeError("kthvalue(): unsupported operation: out is the input; clone() the input first")
     return named(_Kthvalue, record_many(_kthvalue, input, k=k, axis=axis, keepdim=keepdim), out)
 
 

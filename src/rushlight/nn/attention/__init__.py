@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib as _contextlib
 import enum as _enum
 from collections import abc as _abc
+from typing import Any as _Any
+
+from rushlight._errors import submodule_or_error as _submodule_or_error
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
@@ -26,3 +29,7 @@ def sdpa_kernel(backends: list[SDPBackend] | SDPBackend, set_priority: bool = Fa
     if not all(isinstance(one, SDPBackend) for one in (backends if isinstance(backends, list) else [backends])):
         raise AssertionError(f"sdpa_kernel: backends must be an SDPBackend or a list of them, got {backends!r}")
     yield
+
+
+def __getattr__(name: str) -> _Any:
+    return _submodule_or_error(__name__, name)

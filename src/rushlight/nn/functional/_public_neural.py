@@ -1,5 +1,6 @@
 """Functions that `nn.functional` exports."""
 
+from rushlight._ops.linear.distances import pdist as pdist
 from rushlight._ops.neural.activation import celu as celu
 from rushlight._ops.neural.activation import celu_ as celu_
 from rushlight._ops.neural.activation import elu as elu
@@ -46,7 +47,6 @@ from rushlight._ops.neural.distance import hinge_embedding_loss as hinge_embeddi
 from rushlight._ops.neural.distance import margin_ranking_loss as margin_ranking_loss
 from rushlight._ops.neural.distance import normalize as normalize
 from rushlight._ops.neural.distance import pairwise_distance as pairwise_distance
-from rushlight._ops.neural.distance import pdist as pdist
 from rushlight._ops.neural.distance import triplet_margin_loss as triplet_margin_loss
 from rushlight._ops.neural.distance import triplet_margin_with_distance_loss as triplet_margin_with_distance_loss
 from rushlight._ops.neural.dropout import alpha_dropout as alpha_dropout

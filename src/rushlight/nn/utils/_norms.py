@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._ops.reduction.norms import norm_except_dim
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.conv import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import is_lazy
 
 
-def norm_except(weight: Tensor, dim: int) -> Tensor:
-    """Return the norm of each slice along `dim`, shaped to broadcast; or for -1 the norm of the whole."""
-    if dim == -1:
-        return weight.norm()
-    others = [axis for axis in range(weight.ndim) if axis != range(weight.ndim)[dim]]
-    return weight.norm(2, others, keepdim=True) if others else weight.abs()
-
-
 def rescaled(length: Tensor, direction: Tensor, dim: int) -> Tensor:
     """Return `direction` with each slice along `dim` scaled to its `length`."""
-    return direction * (length / norm_except(direction, dim))
+    return direction * (length / norm_except_dim(direction, 2, dim))
 
 
 def output_dim(module: Module) -> int:

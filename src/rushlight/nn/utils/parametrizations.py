@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight import _dtypes, linalg
 from rushlight._ops.arrangement.public import cat, eye
+from rushlight._ops.reduction.norms import norm_except_dim
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules.module import Module
@@ -33,7 +34,7 @@ class _WeightNorm(Module):
         return _norms.rescaled(weight_g, weight_v, self.dim)
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        return _norms.norm_except(weight, self.dim), weight
+        return norm_except_dim(weight, 2, self.dim), weight
 
 
 def weight_norm(module: Module, name: str = "weight", dim: int | None = 0) -> Module:

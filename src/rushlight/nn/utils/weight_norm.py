@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+from rushlight._ops.reduction.norms import norm_except_dim
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
@@ -29,7 +30,7 @@ class WeightNorm:
     def apply(module: Module, name: str, dim: int | None) -> WeightNorm:
         """Split a weight, and return the hook that now computes it."""
         weight, hook = _norms.fresh_weight(module, name, WeightNorm).detach(), WeightNorm(name, dim)
-        length = _norms.norm_except(weight, hook.dim)
+        length = norm_except_dim(weight, 2, hook.dim)
         del module._parameters[name]
         module.register_parameter(f"{name}_g", Parameter(length))
         module.register_parameter(f"{name}_v", Parameter(weight))
