@@ -36,7 +36,8 @@ def user_line() -> Line:
 
 def _exists(module: str) -> bool:
     try:
-        return module in sys.modules or importlib.util.find_spec(module) is not None
+        # The search imports the parent, and a placeholder puts its submodules straight into `sys.modules`.
+        return importlib.util.find_spec(module) is not None or module in sys.modules
     except ModuleNotFoundError:
         return False
 

@@ -6,7 +6,7 @@ import enum
 from rushlight._device import device as device
 from rushlight._dtypes import dtype as dtype
 from rushlight._ops.random.generator import Generator as Generator
-from rushlight._placeholders._refusal import Refused
+from rushlight._placeholders._refusal import refuse
 
 DisableTorchFunction = DisableTorchFunctionSubclass = contextlib.nullcontext  # No override ever runs.
 
@@ -18,9 +18,7 @@ class DispatchKey(enum.Flag):
 
 
 DispatchKeySet = DispatchKey
-
-
-class _ExcludeDispatchKeyGuard(Refused, feature="PyTorch's dispatcher"): ...
+refuse(__name__, "PyTorch's dispatcher", "_ExcludeDispatchKeyGuard")
 
 
 def _log_api_usage_once(event: str) -> None:

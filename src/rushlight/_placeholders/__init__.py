@@ -5,18 +5,9 @@ hint for machinery that never runs is accepted, and a request for work that rush
 is named after one of rushlight's own lists in `__all__` what it adds to it.
 """
 
-from rushlight._placeholders._refusal import Refused
+from rushlight._placeholders._refusal import refuse
 
-__all__ = ["ScriptModule", "SymBool", "SymFloat", "SymInt"]
+__all__ = ["ScriptModule", "SymBool", "SymFloat", "SymInt"]  # noqa: F822
 
-
-class SymInt(Refused, feature="symbolic shapes"): ...
-
-
-class SymFloat(Refused, feature="symbolic shapes"): ...
-
-
-class SymBool(Refused, feature="symbolic shapes"): ...
-
-
-class ScriptModule(Refused, feature="TorchScript files"): ...
+refuse(__name__, "symbolic shapes", "SymBool", "SymFloat", "SymInt")
+refuse(__name__, "TorchScript files", "ScriptModule")

@@ -1,11 +1,7 @@
 """CUDA graphs."""
 
-from rushlight._placeholders._refusal import Refused
+from rushlight._placeholders._refusal import refuse
 
-__all__ = ["CUDAGraph", "graph"]
+__all__ = ["CUDAGraph", "graph"]  # noqa: F822
 
-
-class CUDAGraph(Refused, feature="CUDA graphs; a repeated step is compiled without them"): ...
-
-
-class graph(Refused, feature="CUDA graphs; a repeated step is compiled without them"): ...
+refuse(__name__, "CUDA graphs; a repeated step is compiled without them", *__all__)

@@ -6,14 +6,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._placeholders._refusal import Refused
+from rushlight._placeholders._refusal import refuse
 from rushlight.autograd import Function
 
 DEFINED: dict[str, CustomOpDef] = {}
 """The operators by "namespace::name"."""
 
-
-class Library(Refused, feature="registering kernels with PyTorch's dispatcher"): ...
+refuse(__name__, "registering kernels with PyTorch's dispatcher", "Library", "define", "impl")
 
 
 def register_fake(op: Any, func: Any = None, /, *, lib: Any = None) -> Any:

@@ -1,14 +1,5 @@
 """Sparse tensors."""
 
-from rushlight._placeholders._refusal import Refused, refused
+from rushlight._placeholders._refusal import refuse
 
-mm = addmm = sum = softmax = log_softmax = refused("sparse tensors")
-
-
-class FloatTensor(Refused, feature="sparse tensors"): ...
-
-
-class DoubleTensor(Refused, feature="sparse tensors"): ...
-
-
-class LongTensor(Refused, feature="sparse tensors"): ...
+refuse(__name__, "sparse tensors", "FloatTensor", "DoubleTensor", "LongTensor", "mm", "addmm", "sum", "softmax")

@@ -1,11 +1,9 @@
-"""Hints for the capture of Python code, which never happens."""
+"""Hints and settings for the capture of Python code, which never happens."""
 
+import contextlib
 from typing import Any
 
-from rushlight._placeholders._dynamo import config as config
-from rushlight._placeholders._dynamo import eval_frame as eval_frame
-from rushlight._placeholders._dynamo import utils as utils
-from rushlight._placeholders._dynamo.eval_frame import OptimizedModule as OptimizedModule
+from rushlight._placeholders._refusal import refuse, submodule
 from rushlight.compiler import allow_in_graph as allow_in_graph
 from rushlight.compiler import assume_constant_result as assume_constant_result
 from rushlight.compiler import disable as disable
@@ -18,3 +16,8 @@ def mark_static(*args: Any, **kwargs: Any) -> None:
 
 
 mark_dynamic = maybe_mark_dynamic = mark_static_address = graph_break = mark_static
+
+submodule(__name__, "config")
+submodule(__name__, "utils", is_compile_supported=lambda device_type: False)
+submodule(__name__, "_trace_wrapped_higher_order_op", TransformGetItemToIndex=contextlib.nullcontext)
+refuse(__name__, "capturing Python code", "OptimizedModule", "eval_frame.OptimizedModule")

@@ -1,5 +1,0 @@
-"""Imported by transformers, to index with a batched scalar under `vmap`, which needs no help here."""
-
-import contextlib
-
-TransformGetItemToIndex = contextlib.nullcontext

@@ -1,3 +1,0 @@
-"""PyTorch's compiler, whose work XLA does."""
-
-from rushlight._placeholders._inductor import config as config

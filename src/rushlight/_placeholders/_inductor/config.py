@@ -1,1 +1,0 @@
-"""Takes the tuning settings that scripts assign for a compiler that never runs."""

@@ -1,3 +1,0 @@
-"""Quantization."""
-
-from rushlight._placeholders.ao import quantization as quantization

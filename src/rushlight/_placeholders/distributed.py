@@ -1,0 +1,31 @@
+"""Tensors and checkpoints that are split between processes. `rushlight.sharding` splits them between devices."""
+
+from rushlight._placeholders._refusal import refuse
+
+__all__ = ["DeviceMesh"]  # noqa: F822
+
+refuse(
+    __name__,
+    "DTensor and FSDP; see rushlight.sharding",
+    "DeviceMesh",
+    "_composable.fsdp.fully_shard",
+    "_functional_collectives.all_to_all_single_autograd",
+    "_functional_collectives.wait_tensor",
+    "algorithms.join.Join",
+    "device_mesh.DeviceMesh",
+    "device_mesh.init_device_mesh",
+    "fsdp.CPUOffloadPolicy",
+    "fsdp.FSDPModule",
+    "fsdp.FullyShardedDataParallel",
+    "fsdp.MixedPrecisionPolicy",
+    "fsdp.fully_shard",
+    "fsdp.fully_sharded_data_parallel.FullyShardedDataParallel",
+    "tensor.DTensor",
+    "tensor.Partial",
+    "tensor.Replicate",
+    "tensor.Shard",
+    "tensor._utils.compute_local_shape_and_global_offset",
+    "tensor.distribute_tensor",
+    "tensor.placement_types.Shard",
+    "tensor.placement_types._StridedShard",
+)

@@ -1,1 +1,0 @@
-"""Placeholders under `utils`."""
