@@ -7,7 +7,7 @@ is named after one of rushlight's own lists in `__all__` what it adds to it.
 
 from rushlight._placeholders._refusal import refuse
 
-__all__ = ["ScriptModule", "SymBool", "SymFloat", "SymInt"]  # noqa: F822
+__all__ = ["ScriptModule", "SymBool", "SymFloat", "SymInt"]
 
 refuse(__name__, "symbolic shapes", "SymBool", "SymFloat", "SymInt")
 refuse(__name__, "TorchScript files", "ScriptModule")
