@@ -1,7 +1,9 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= $(shell for v in 3.15 3.14 3.13 3.12; do python$$v -c '' 2>/dev/null && echo python$$v && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test bench conformance
+.PHONY: installs notebooks reference demo test bench conformance
 
 demo: .venv/.installed
 	$(BIN)/python -m rushlight examples/char_gpt.py $(if $(TEXT),--text "$$TEXT")
@@ -17,6 +19,20 @@ bench: .venv/.oracle
 
 conformance: .venv/.oracle
 	$(BIN)/python -m conformance
+
+# TESTS narrows what pytest runs, as in `make installs TESTS=tests/trace`.
+installs:
+	$(if $(NEWEST_PYTHON),,$(error found no Python newer than 3.11; name one with NEWEST_PYTHON=))
+	tests/install.sh $(OLDEST_PYTHON) 'jax==0.10.*' $(TESTS)
+	tests/install.sh $(NEWEST_PYTHON) jax $(TESTS)
+
+# Runs the notebooks and saves their outputs in place.
+notebooks: .venv/.oracle
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+
+reference: .venv/.installed
+	$(BIN)/pip install -q -e '.[docs]'
+	$(BIN)/python docs/reference.py build/reference
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -119,5 +119,10 @@ half, float, double = float16, float32, float64
 chalf, cfloat, cdouble = complex32, complex64, complex128
 
 
+def load_ipython_extension(shell: _Any) -> None:
+    """Serve `%load_ext rushlight`, after which `import torch` gives rushlight."""
+    _submodule_or_error(__name__, "_notebook").load(shell)
+
+
 def __getattr__(name: str) -> _Any:
     return _submodule_or_error(__name__, name)

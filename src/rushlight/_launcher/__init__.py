@@ -8,7 +8,7 @@ import importlib.util
 import sys
 from importlib.machinery import PathFinder
 
-from rushlight._launcher import disk_cache, running
+from rushlight._launcher import checking, disk_cache, running, versions
 from rushlight._trace.recording import raise_deferred_errors
 from rushlight._trace.reports import explain
 
@@ -21,6 +21,8 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--explain", action="store_true", help="at exit, list the lines that flushed and compiled")
+    parser.add_argument("--check", nargs="+", metavar="PATH", help="list the torch names used that rushlight lacks")
+    parser.add_argument("--version", action="store_true", help="show rushlight's version, JAX's, and the devices")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its own arguments")
     return parser
@@ -44,6 +46,13 @@ def main() -> int:
     """Run the command, and return its exit code."""
     parser = _parser()
     options = parser.parse_args()
+    if options.version:
+        print(versions.describe())
+        return 0
+    if options.check:
+        if options.module is not None or options.script:
+            parser.error("--check runs nothing, so it takes only files and folders")
+        return checking.check(options.check)
     is_module = options.module is not None
     # Everything from the script's name on is the script's, including any `--`, which argparse would drop.
     count = len(options.module or []) + len(options.script)

@@ -64,8 +64,8 @@ def _users_frames(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
-def report(error: BaseException) -> None:
-    """Show an uncaught exception as Python would, ending at the user's line."""
+def shorten_traceback(error: BaseException) -> None:
+    """Make an exception, and those that led to it, end at the user's line."""
     if isinstance(error, AttributeError) and (isinstance(error.obj, TensorBase) or error.obj is TensorBase._concrete):
         error.add_note(f"If PyTorch's tensors have '{error.name}', rushlight does not provide it.")
     link: BaseException | None = error
@@ -74,4 +74,9 @@ def report(error: BaseException) -> None:
         seen.add(id(link))
         link.__traceback__ = _users_frames(link.__traceback__)
         link = link.__cause__ or link.__context__
+
+
+def report(error: BaseException) -> None:
+    """Show an uncaught exception as Python would, ending at the user's line."""
+    shorten_traceback(error)
     sys.excepthook(type(error), error, error.__traceback__)

@@ -1,7 +1,8 @@
-"""Tensors as text."""
+"""Tensors as text and as HTML."""
 
+from rushlight._ops.display.card import CardMethods
 from rushlight._ops.display.printing import PrintingMethods
 
 
-class DisplayMethods(PrintingMethods):
+class DisplayMethods(PrintingMethods, CardMethods):
     __slots__ = ()

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
-def _has_numbers(tensor: Tensor) -> bool:
+def has_numbers(tensor: Tensor) -> bool:
+    """Tell whether a tensor has elements that can be read, as meta and traced ones do not."""
     return tensor.device is not _device.META and tensor._type.form is not Form.TRACER
 
 
@@ -42,7 +43,7 @@ def _nested(texts: Host, gaps: list[bool], indent: int, width: int, options: Opt
 
 
 def _contents(tensor: Tensor, indent: int, options: Options) -> str:
-    if not _has_numbers(tensor):
+    if not has_numbers(tensor):
         return "..."
     if not tensor._type.numel:
         return "[]"
@@ -57,10 +58,10 @@ def _contents(tensor: Tensor, indent: int, options: Options) -> str:
 
 def _remarks(tensor: Tensor, options: Options) -> list[str]:
     """Return what the contents do not tell about a tensor."""
-    remarks, kind, visible = [], tensor.dtype, _has_numbers(tensor) and tensor._type.numel > 0
+    remarks, kind, visible = [], tensor.dtype, has_numbers(tensor) and tensor._type.numel > 0
     if tensor.device.type == "cuda" or tensor.device is not _device.resolve(None):
         remarks.append(f"device='{tensor.device}'")
-    if not _has_numbers(tensor) or (not options.edgeitems if visible else tensor.ndim != 1):
+    if not has_numbers(tensor) or (not options.edgeitems if visible else tensor.ndim != 1):
         remarks.append(f"size={tuple(tensor.shape)}")
     if kind is not (_dtypes.default_for(kind._category) if visible else _dtypes.get_default_dtype()):
         remarks.append(f"dtype={kind}")
@@ -90,7 +91,7 @@ def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
 
 def _format(self: Tensor, format_spec: str) -> str:
     """Format a plain 0-d tensor as its number, and any other as its `repr`."""
-    if not self.ndim and type(self) is TensorBase._concrete and _has_numbers(self):
+    if not self.ndim and type(self) is TensorBase._concrete and has_numbers(self):
         return format(self.item(), format_spec)
     return object.__format__(self, format_spec)
 

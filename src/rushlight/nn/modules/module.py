@@ -30,6 +30,7 @@ from rushlight.nn.modules._members import (
 from rushlight.nn.modules._members import (
     register_module_parameter_registration_hook as register_module_parameter_registration_hook,
 )
+from rushlight.nn.modules._outline import outline
 from rushlight.nn.modules._saving import _EXTRA_STATE_KEY_SUFFIX as _EXTRA_STATE_KEY_SUFFIX
 from rushlight.nn.modules._saving import Saving
 from rushlight.nn.modules._saving import _IncompatibleKeys as _IncompatibleKeys
@@ -89,6 +90,7 @@ class Module(Calling, Saving, Converting):
 
     training: bool
     _compiled_call_impl = None
+    _repr_html_ = outline
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:

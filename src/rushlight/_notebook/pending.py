@@ -1,0 +1,46 @@
+"""The program that pending tensors wait for, in JAX's terms. Looking at it runs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from rushlight._base.reading import read
+from rushlight._tensor import Tensor
+from rushlight._trace.executable import Convention
+from rushlight._trace.kernel import our_jax_settings
+from rushlight._trace.program import Program
+
+
+def _function(name: str, tensors: Sequence[Tensor]) -> tuple[Any, list[jax.ShapeDtypeStruct]]:
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name}: expected tensors, got {type(tensor).__name__}")
+    values = [value for value in map(read, tensors) if value.trace is not None]
+    traces = {value.trace for value in values if value.trace is not None}
+    if not traces:
+        raise ValueError(f"{name}: nothing is pending for these tensors; look before printing or reading anything")
+    if len(traces) > 1:
+        raise ValueError(f"{name}: these tensors belong to separate programs, as those on different devices do")
+    trace = traces.pop()
+    program = Program(trace.nodes[:], [value.slot for value in values], (), (), trace.device)
+    return Convention(program).function(program)
+
+
+def jaxpr(*tensors: Tensor) -> Any:
+    """Return the jaxpr of the work that `tensors` still wait for, and leave that work pending.
+
+    Its arguments are the finished tensors that the work reads, and then the Python numbers, packed by type.
+    """
+    function, arguments = _function("jaxpr", tensors)
+    with our_jax_settings():
+        return jax.make_jaxpr(function)(*arguments)
+
+
+def stablehlo(*tensors: Tensor) -> str:
+    """Return the same program as `jaxpr`, as the StableHLO text that XLA compiles."""
+    function, arguments = _function("stablehlo", tensors)
+    with our_jax_settings():
+        return jax.jit(function).lower(*arguments).as_text()

@@ -1,0 +1,88 @@
+import sys
+import textwrap
+
+import jax
+import pytest
+
+from rushlight._launcher import main, versions
+from rushlight._launcher.checking import lacking_names
+
+SOURCES = {
+    "all there": ("import torch, torch.nn.functional as F\nF.relu(torch.ones(2).sum(), torch.float32.itemsize)", []),
+    "loaded on demand": ("import torch\ntorch.distributions.Normal\ntorch.optim.lr_scheduler.StepLR", []),
+    "attribute": ("import torch\n\ntorch.absent.deeper(torch.nn.Absent)", [(3, "absent.deeper"), (3, "nn.Absent")]),
+    "import as": ("import torch.nn.functional as G\nG.absent()", [(2, "nn.functional.absent")]),
+    "module": ("import torch.absent", [(1, "absent")]),
+    "from": ("from torch.nn import (\nLinear,\nAbsent as A)\nA()", [(3, "nn.Absent"), (4, "nn.Absent")]),
+    "star": ("from torch.nn import *\nfrom torch.absent import *", [(2, "absent")]),
+    "assigned": ("import torch\nG = torch.nn.functional\nG.absent", [(3, "nn.functional.absent")]),
+    "class attribute": ("from torch import Tensor\nTensor.add, Tensor.absent", [(2, "Tensor.absent")]),
+    "shadowed": ("from torch import nn\ndef f(nn):\n nn.absent\n[nn.absent for nn in ()]", []),
+    "class scope": ("from torch import nn\nclass A:\n nn = 1\n def f(self):\n  nn.Absent", [(5, "nn.Absent")]),
+    "optional": ("try:\n import torch\nexcept ImportError:\n torch = None\ntorch.absent", [(5, "absent")]),
+    "imported later": ("def f():\n torch.absent\nimport torch", [(2, "absent")]),
+    "others": ("import torchy, numpy as torch\nfrom . import nn\nfrom .torch import a\ntorch.absent, '\\d'", []),
+    "stored": ("import torch\ntorch.mine = 1", []),
+    "placeholders": ("import torch\ntorch.sparse.mm\ntorch.cuda.CUDAGraph", [(2, "sparse.mm"), (3, "cuda.CUDAGraph")]),
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_finds_each_lacking_name_with_its_line(name):
+    source, expected = SOURCES[name]
+    assert lacking_names(source.encode()) == [(line, f"torch.{name}") for line, name in expected]
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    def run(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["rushlight", *arguments])
+        return main(), *capsys.readouterr()
+
+    return run
+
+
+def test_a_folder_is_checked_without_being_run(command, tmp_path):
+    files = {
+        "a.py": b"\xef\xbb\xbfimport torch\r\nopen('ran', 'w')\r\ntorch.absent\r\n",
+        "deep/b.py": b"# coding: latin-1\nimport torch  # \xe9\ntorch.missing",
+        ".hidden/c.py": b"import torch.hidden",
+        "env/pyvenv.cfg": b"",
+        "env/d.py": b"import torch.installed",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    expected = """\
+        a.py:3: torch.absent
+        deep/b.py:3: torch.missing
+        rushlight lacks 2 of the torch names used in 2 files
+    """
+    assert command("--check", ".") == (1, textwrap.dedent(expected), "")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("bad.py", b"x = 1\ndef (", "bad.py:2: cannot be checked: invalid syntax"),
+        ("bad.py", b"x = '\xe9'", "utf-8"),
+        ("bad.py", "x = 1".encode("utf-16"), "UTF-16"),
+        ("bad.py", b"x\0", "null bytes"),
+        ("bad.ipynb", b"{}", "notebook"),
+        ("bad.py", None, "No such file"),
+    ],
+)
+def test_a_bad_file_gets_one_line_and_the_rest_are_checked(command, tmp_path, name, content, message):
+    if content:
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "good.py").write_text("import torch")
+    assert command("--check", "good.py")[0] == 0
+    code, out, error = command("--check", name, "good.py")
+    assert (code, error.count("\n")) == (2, 1) and message in error and "none of the torch names used in 1 file" in out
+
+
+def test_version_names_jax_and_the_devices(command):
+    code, out, _ = command("--version")
+    assert code == 0 and out.startswith(f"rushlight {versions.VERSION}\njax {jax.__version__}\ndevices: cpu:0")
