@@ -2,6 +2,7 @@
 
 from rushlight._base import TensorBase
 from rushlight._ops.arrangement import ArrangementMethods
+from rushlight._ops.aten import AtenMethods
 from rushlight._ops.core import CoreMethods
 from rushlight._ops.display import DisplayMethods
 from rushlight._ops.linear import LinearMethods
@@ -15,6 +16,7 @@ from rushlight._ops.storing.pickling import _rebuild_from_type_v2 as _rebuild_fr
 
 
 class Tensor(
+    AtenMethods,
     PointwiseMethods,
     ReductionMethods,
     ArrangementMethods,

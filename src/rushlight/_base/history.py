@@ -53,13 +53,16 @@ class RemovableHandle:
 
     def __init__(self, hooks_dict: Any, *, extra_dict: Any = None) -> None:
         extras = [] if extra_dict is None else extra_dict if isinstance(extra_dict, list) else [extra_dict]
-        self.id = next(self._ids)
+        self.id = self._number = next(self._ids)
         self._holders = [hooks_dict, *extras]
 
     def remove(self) -> None:
         """Stop calling the hook. Removing it twice is harmless."""
         for holder in self._holders:
             holder.pop(self.id, None)
+
+    def __index__(self) -> int:
+        return self._number
 
     def __enter__(self) -> RemovableHandle:
         return self

@@ -20,6 +20,7 @@ from rushlight._dtypes import Category, as_dtype, dtype
 from rushlight._formats import contiguous_format, format_order, memory_format, preserve_format
 from rushlight._graph.modes import modes
 from rushlight._graph.nodes import transfer
+from rushlight._ops.core.options import TensorOptions
 from rushlight._ops.core.views import broadcast_to
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def parse_to(
     names = ["device", "dtype", "non_blocking", "copy"]
     if "tensor" in keywords:
         arguments = (keywords.pop("tensor"), *arguments)
-    if arguments and isinstance(arguments[0], TensorBase):
+    if arguments and isinstance(arguments[0], (TensorBase, TensorOptions)):
         arguments = (arguments[0].device, arguments[0].dtype, *arguments[1:])
     elif arguments and isinstance(arguments[0], (dtype, type)):
         names.remove("device")

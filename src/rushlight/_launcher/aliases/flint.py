@@ -1,0 +1,5 @@
+"""Stands on `sys.path` under the launcher, so that `import flint` gives rushlight's dialect of that name."""
+
+from rushlight._launcher.aliasing import alias
+
+alias("flint", "rushlight.flint")

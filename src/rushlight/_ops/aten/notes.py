@@ -1,0 +1,44 @@
+"""State that few tensors need. It is made on first use, so ordinary ops never touch it, and copies do not get it."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+
+_ids = itertools.count()
+
+
+@dataclasses.dataclass
+class Notes:
+    id: str | None = None
+    conjugated: bool = False
+    negated: bool = False
+    hooks_issued: int = 0
+    hooks: dict[int, tuple[int, dict[int, Any]]] = dataclasses.field(default_factory=dict)
+    """By handle: the number of each live hook, and the dictionary that holds it."""
+    tangents: dict[int, Tensor] = dataclasses.field(default_factory=dict)
+
+
+def notes_of(tensor: Any) -> Notes:
+    """Return a tensor's notes."""
+    if not hasattr(tensor, "_notes"):
+        tensor._notes = Notes()
+    notes: Notes = tensor._notes
+    return notes
+
+
+def fresh_id() -> str:
+    """Return a string that no other call returns."""
+    return f"Tensor_{next(_ids)}"
+
+
+def id_of(tensor: Tensor) -> str:
+    """Return the id of the storage that `tensor` had when it was first asked, which its aliases share."""
+    notes = notes_of(tensor)
+    if notes.id is None:
+        notes.id = vars(tensor._storage).setdefault("id", fresh_id())
+    return notes.id

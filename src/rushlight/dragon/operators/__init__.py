@@ -1,0 +1,3 @@
+"""Dragon 0.3's operators."""
+
+from rushlight.dragon.operators import array as array

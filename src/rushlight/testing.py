@@ -1,0 +1,223 @@
+"""Assertions that take arrays and the tensors of every dialect alike, and random tensors for tests."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+import rushlight
+from rushlight._base import peek
+from rushlight._dialect import DialectTensor, copy_of, unwrap
+from rushlight._shapes import as_ints
+
+__all__ = ["assert_close", "assert_matches_jax", "make_tensor"]
+
+_TOLERANCES = {  # Relative and absolute, as PyTorch documents them. Other dtypes are compared exactly.
+    rushlight.float16: (1e-3, 1e-5),
+    rushlight.bfloat16: (1.6e-2, 1e-5),
+    rushlight.float32: (1.3e-6, 1e-5),
+    rushlight.complex64: (1.3e-6, 1e-5),
+    rushlight.float64: (1e-7, 1e-7),
+    rushlight.complex128: (1e-7, 1e-7),
+}
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+_ARRAYS = (rushlight.Tensor, DialectTensor, np.ndarray, jax.Array)
+
+
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, Sequence) and not isinstance(item, (str, bytes))
+
+
+def _pairs(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Yield the path and the two values of each leaf of two nests that must have the same structure."""
+    if _is_sequence(actual) and _is_sequence(expected):
+        if len(actual) != len(expected):
+            raise AssertionError(f"The sequences{path and ' at '}{path} have lengths {len(actual)} and {len(expected)}")
+        keys: Any = range(len(actual))
+    elif isinstance(actual, Mapping) and isinstance(expected, Mapping):
+        if odd := actual.keys() ^ expected.keys():
+            raise AssertionError(f"Only one of the mappings{path and ' at '}{path} has the keys {list(odd)}")
+        keys = actual.keys()
+    else:
+        if actual is not None or expected is not None:
+            yield path, actual, expected
+        return
+    for key in keys:
+        yield from _pairs(actual[key], expected[key], f"{path}[{key!r}]")
+
+
+def _values_differ(
+    actual: rushlight.Tensor, expected: rushlight.Tensor, rtol: float, atol: float, equal_nan: bool
+) -> str | None:
+    got, want = peek(actual), peek(expected)
+    wide = np.complex128 if actual.is_complex() or expected.is_complex() else np.float64
+    with np.errstate(all="ignore"):
+        if got.dtype.kind in "biu" and want.dtype.kind in "biu" and not rtol and not atol:
+            close = got == want
+        else:
+            close = np.isclose(got.astype(wide), want.astype(wide), rtol, atol, equal_nan)
+        if close.all():
+            return None
+        gaps = np.where(close, 0, abs(got.astype(wide) - want.astype(wide)))
+    wrong = np.argwhere(~close)
+    first, worst = [tuple(map(int, index)) for index in (wrong[0], np.unravel_index(gaps.argmax(), gaps.shape))]
+    return (
+        f"{'Tensor-likes' if got.ndim else 'Scalars'} are not {'close' if rtol or atol else 'equal'}!\n\n"
+        f"Mismatched elements: {len(wrong)} / {got.size} ({len(wrong) / got.size:.1%})\n"
+        f"First at index {first}: got {got[first]}, expected {want[first]}\n"
+        f"Greatest absolute difference: {gaps[worst]} at index {worst} (rtol={rtol}, atol={atol})"
+    )
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    allow_subclasses: bool = True,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    check_device: bool = True,
+    check_dtype: bool = True,
+    check_layout: bool = True,
+    check_stride: bool = False,
+    msg: str | Callable[[str], str] | None = None,
+) -> None:
+    """Fail unless `abs(actual - expected) <= atol + rtol * abs(expected)` everywhere.
+
+    Each side is a number, an array, a tensor of any dialect, or sequences and mappings of those. The tolerances default
+    by dtype. Devices and strides are compared between tensors only, and layouts always agree, since there is one.
+    """
+    if (rtol is None) != (atol is None):
+        raise ValueError("assert_close: give both rtol and atol, or neither")
+
+    def difference(*sides: Any) -> str | None:
+        comparable = any(all(isinstance(side, kinds) for side in sides) for kinds in (_NUMBERS, (*_ARRAYS, np.generic)))
+        if not comparable or not (allow_subclasses or type(sides[0]) is type(sides[1])):
+            raise TypeError(f"assert_close: cannot compare {type(sides[0]).__name__} with {type(sides[1]).__name__}")
+        if all(isinstance(side, _NUMBERS) for side in sides):
+            sides = tuple([side.item() if isinstance(side, np.generic) else side for side in sides])
+        are_tensors = [isinstance(unwrap(side), rushlight.Tensor) for side in sides]
+        got, want = [unwrap(side) if held else copy_of(side) for side, held in zip(sides, are_tensors, strict=True)]
+        attributes = {
+            "shape": (True, got.shape, want.shape),
+            "dtype": (check_dtype, got.dtype, want.dtype),
+            "device": (check_device and all(are_tensors), got.device, want.device),
+            "stride()": (check_stride and all(are_tensors), got.stride(), want.stride()),
+        }
+        for name, (checked, mine, theirs) in attributes.items():
+            if checked and mine != theirs:
+                return f"The values for attribute '{name}' do not match: {mine} != {theirs}."
+        loosest = max(_TOLERANCES.get(tensor.dtype, (0.0, 0.0)) for tensor in (got, want))
+        relative, absolute = loosest if rtol is None or atol is None else (rtol, atol)
+        return None if got.is_meta or want.is_meta else _values_differ(got, want, relative, absolute, equal_nan)
+
+    try:
+        for path, one, other in _pairs(actual, expected):
+            if problem := difference(one, other):
+                raise AssertionError(f"{problem}\n\nThe failure occurred for item {path}" if path else problem)
+    except AssertionError as error:
+        raise AssertionError(str(error) if msg is None else msg if isinstance(msg, str) else msg(str(error))) from None
+
+
+def _gradients(function: Callable[[], rushlight.Tensor], sources: Sequence[rushlight.Tensor]) -> list[Any]:
+    for source in sources:
+        source.requires_grad_()
+    if (result := function()).requires_grad:
+        result.sum().backward()
+    return [source.grad for source in sources]
+
+
+def _results(returned: Any) -> list[Any]:
+    return list(returned) if _is_sequence(returned) else [returned]
+
+
+def assert_matches_jax(
+    function: Callable[..., Any],
+    reference: Callable[..., Any],
+    *inputs: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> None:
+    """Fail unless a tensor function and a `jax.numpy` function agree in values, dtypes and gradients, in 64 bits.
+
+    Both get copies of `inputs`, `function` in the dialect of the first tensor among them, and return one result or a
+    sequence. The gradients are of each floating result's weighted sum, for each floating input.
+    """
+    dialect = next((type(item) for item in inputs if isinstance(item, DialectTensor)), None)
+    arrays = [np.array(peek(copy_of(item))) for item in inputs]
+    floating = [index for index, array in enumerate(arrays) if copy_of(array).is_floating_point()]
+    compare = functools.partial(assert_close, rtol=rtol, atol=atol, equal_nan=True)
+
+    def as_tensor(array: Any) -> Any:
+        return copy_of(array) if dialect is None else dialect.from_tensor(copy_of(array))
+
+    def weighted(tensors: list[Any], position: int, weights: Any) -> Any:
+        # A product is no leaf, so `function` may write to it.
+        arguments = [tensor * 1 if index in floating else tensor for index, tensor in enumerate(tensors)]
+        return _results(function(*arguments))[position] * as_tensor(weights)
+
+    def weighted_sum(position: int, weights: Any, *values: Any) -> Any:
+        return (_results(reference(*values))[position] * weights).sum()
+
+    with jax.enable_x64(True):
+        values = [jax.numpy.array(array) for array in arrays]
+        wanted = _results(reference(*values))
+        compare(_results(function(*map(as_tensor, arrays))), wanted, msg="The results differ. {}".format)
+        for position, result in enumerate(wanted):
+            if not floating or not jax.numpy.issubdtype(result.dtype, np.floating):
+                continue
+            weights = np.random.default_rng(position).uniform(0.5, 1.5, result.shape).astype(result.dtype)
+            tensors = list(map(as_tensor, arrays))
+            differentiate = _gradients if dialect is None else dialect._gradients
+            found = differentiate(
+                functools.partial(weighted, tensors, position, weights), [tensors[i] for i in floating]
+            )
+            expected = jax.grad(functools.partial(weighted_sum, position, weights), floating)(*values)
+            for index, got, want in zip(floating, found, expected, strict=True):
+                label = f"The gradients of result {position} for input {index} differ. {{}}"
+                compare(np.zeros_like(want) if got is None else got, want, check_dtype=False, msg=label.format)
+
+
+def make_tensor(
+    *shape: Any,
+    dtype: rushlight.dtype,
+    device: Any,
+    low: float | None = None,
+    high: float | None = None,
+    requires_grad: bool = False,
+    noncontiguous: bool = False,
+    exclude_zero: bool = False,
+    memory_format: rushlight.memory_format | None = None,
+) -> rushlight.Tensor:
+    """Return uniform draws from `low` up to `high`, which default to about nine either side of zero."""
+    is_whole = not (dtype.is_floating_point or dtype.is_complex)
+    low, high = -9 if low is None else low, 9 + is_whole if high is None else high
+    if not low < high:
+        raise ValueError(f"make_tensor: low must be less than high, got {low} and {high}")
+    if requires_grad and is_whole:
+        raise ValueError(f"make_tensor: a tensor of {dtype} cannot require grad")
+    if noncontiguous and memory_format is not None:
+        raise ValueError("make_tensor: noncontiguous and memory_format exclude each other")
+    limits: Any = None if dtype is rushlight.bool else (rushlight.iinfo if is_whole else rushlight.finfo)(dtype)
+    least, most = (0, 2) if limits is None else (limits.min, limits.max)
+    if high < least or low > most:
+        raise ValueError(f"make_tensor: no {dtype} lies between {low} and {high}")
+    low, high, sizes = max(low, least), min(high, most), as_ints(shape)
+    if is_whole:
+        result = rushlight.randint(math.ceil(low), math.ceil(high), sizes, dtype=dtype, device=device)
+    else:
+        result = rushlight.empty(sizes, dtype=dtype, device=device)
+        (rushlight.view_as_real(result) if dtype.is_complex else result).uniform_(low, high)
+    if exclude_zero:
+        result[result == 0] = 1 if is_whole else limits.tiny
+    if noncontiguous and result.numel() > 1:
+        result = rushlight.stack([result, result], -1)[..., 0].detach()
+    return (result if memory_format is None else result.clone(memory_format=memory_format)).requires_grad_(
+        requires_grad
+    )
