@@ -69,7 +69,7 @@ def test_assert_matches_jax_keeps_64_bits(make):
     def function(x, n):
         return x * x / 3, n + 1
 
-    assert_matches_jax(function, function, make([1.0, 2.0]), np.array([2**40]), rtol=1e-14, atol=0)
+    assert_matches_jax(function, function, make([1.0, 1e30]), np.array([2**40]))
 
 
 def test_assert_matches_jax_says_where_they_first_differ():

@@ -73,6 +73,12 @@ def _operator(op: _Op, ufunc: np.ufunc, reflected: bool = False) -> Callable[[Te
     return method
 
 
+def _power(base: rushlight.Tensor, exponent: rushlight.Tensor) -> rushlight.Tensor:
+    if base.dtype._numpy.kind == "i" and (exponent < 0).any():
+        raise ValueError("integers cannot be raised to negative integer powers; write the exponent as a float")
+    return base**exponent
+
+
 def _is_basic(item: Any) -> bool:
     """Tell whether part of an index means the same to NumPy and to PyTorch."""
     return item is None or item is Ellipsis or type(item) is int or (type(item) is slice and (item.step or 1) > 0)
@@ -304,8 +310,8 @@ class Tensor(DialectTensor):
     __rtruediv__ = _operator(operator.truediv, np.true_divide, reflected=True)
     __matmul__ = _operator(operator.matmul, np.matmul)
     __rmatmul__ = _operator(operator.matmul, np.matmul, reflected=True)
-    __pow__ = _operator(operator.pow, np.power)
-    __rpow__ = _operator(operator.pow, np.power, reflected=True)
+    __pow__ = _operator(_power, np.power)
+    __rpow__ = _operator(_power, np.power, reflected=True)
 
     def __neg__(self) -> Tensor:
         return _apply(operator.neg, self)

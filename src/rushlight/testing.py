@@ -63,7 +63,7 @@ def _values_differ(
             close = np.isclose(got.astype(wide), want.astype(wide), rtol, atol, equal_nan)
         if close.all():
             return None
-        gaps = np.where(close, 0, abs(got.astype(wide) - want.astype(wide)))
+        gaps = np.where(close, 0, np.abs(got.astype(wide) - want.astype(wide)))
     wrong = np.argwhere(~close)
     first, worst = [tuple(map(int, index)) for index in (wrong[0], np.unravel_index(gaps.argmax(), gaps.shape))]
     return (
@@ -209,6 +209,8 @@ def make_tensor(
     if high < least or low > most:
         raise ValueError(f"make_tensor: no {dtype} lies between {low} and {high}")
     low, high, sizes = max(low, least), min(high, most), as_ints(shape)
+    spaced = noncontiguous and math.prod(sizes) > 1
+    sizes = (*sizes[:-1], 2 * sizes[-1]) if spaced else sizes
     if is_whole:
         result = rushlight.randint(math.ceil(low), math.ceil(high), sizes, dtype=dtype, device=device)
     else:
@@ -216,8 +218,8 @@ def make_tensor(
         (rushlight.view_as_real(result) if dtype.is_complex else result).uniform_(low, high)
     if exclude_zero:
         result[result == 0] = 1 if is_whole else limits.tiny
-    if noncontiguous and result.numel() > 1:
-        result = rushlight.stack([result, result], -1)[..., 0].detach()
+    if spaced:
+        result = result[..., 1::2].detach()
     return (result if memory_format is None else result.clone(memory_format=memory_format)).requires_grad_(
         requires_grad
     )

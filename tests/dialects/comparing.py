@@ -77,6 +77,6 @@ def untested(owner, file, tabled=()):
         for name, member in vars(owner).items()
         if not isinstance(member, ModuleType)
         and (not name.startswith("_") or (name.endswith("__") and callable(member) and isinstance(owner, type)))
-        and not (isinstance(owner, ModuleType) and name in ("annotations", "Any", "Sequence"))
+        and name in getattr(owner, "__all__", [name])
     }
     return members - used - set(tabled) - {"__init__"}

@@ -1,3 +1,4 @@
+import copy
 import math
 import operator
 
@@ -78,7 +79,7 @@ def test_matches_jax(name):
 
 def test_every_member_has_a_test():
     tabled = [f"__{name}__" for name in OPERATORS] + [f"__{form}{name}__" for name in ARITHMETIC for form in "ri"]
-    tabled += ["Tensor", "GradientTape", "constant", "named", "binary", "filled", "as_tensor", "__enter__", "__exit__"]
+    tabled += ["Tensor", "GradientTape", "constant", "__enter__", "__exit__"]
     for owner in (Tensor, GradientTape, dragon, dragon.math, dragon.bitwise, dragon.random):
         assert untested(owner, __file__, [*tabled, *vars(dragon.ops)]) == set()
 
@@ -251,7 +252,9 @@ def test_function_with_a_signature_on_a_method():
 
     model = Model(2)
     holds(model.predict([1, 2]), [2, 4], "float32")
-    holds(Model(3).predict(x=constant([1])), [3], "float32")
+    twin = copy.copy(model)
+    twin.weight = constant(3, "float32")
+    holds(twin.predict(x=constant([1])), [3], "float32")
     with GradientTape() as tape:
         y = model.predict([1, 2, 3])
     assert tape.gradient(y, model.weight)[0].item() == 6

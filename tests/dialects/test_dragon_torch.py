@@ -200,7 +200,7 @@ def test_attributes(x):
     assert (one.__repr__(), one.__format__("03"), one.__index__(), float(one), int(one)) == ("1", "001", 1, 1.0, 1)
     assert [row.tolist() for row in x.__iter__()] == X.tolist() and x.__hash__() != x.detach().__hash__()
     assert x.id == x.data.id == x.detach().id != (x + 1).id
-    assert torch.tensor(True).item() is True
+    assert torch.tensor(True).item() is True and x not in [None]
 
 
 def test_reductions_give_dragons_answers(x, i):

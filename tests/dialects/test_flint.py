@@ -54,6 +54,8 @@ def test_dtypes_are_numpys():
     names = "float64 int64 float32 float32 float64 float64 float64 float64 float32"
     assert [result.dtype for result in results] == [np.dtype(name) for name in names.split()]
     holds(5 - x, 5 - X)
+    with pytest.raises(ValueError):
+        i**-1
 
 
 def test_attributes():

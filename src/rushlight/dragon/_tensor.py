@@ -17,7 +17,6 @@ import numpy as np
 
 import rushlight
 from rushlight._dialect import DialectTensor, copy_of, refusing, unwrap
-from rushlight._ops.aten.notes import fresh_id
 from rushlight._trace.values import Host
 from rushlight.dragon import _fillers, _rules
 from rushlight.dragon._inference import Outline, infer
@@ -186,7 +185,7 @@ class Tensor(DialectTensor):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if args and isinstance(args[0], str):
-            outline, name, symbolic = _parameters(*args[1:], name=args[0], symbolic=True, **kwargs)
+            outline, name, symbolic = _parameters(*args[1:], **{"name": args[0], "symbolic": True}, **kwargs)
         else:
             outline, name, symbolic = _parameters(*args, **kwargs)
         if not symbolic and not outline.has_shape:
@@ -197,7 +196,7 @@ class Tensor(DialectTensor):
 
     def _hold(self, tensor: rushlight.Tensor | None) -> None:
         self._value = None if tensor is None else tensor.detach()
-        self._node, self._symbolic, self._declared, self._id = None, False, Outline(), fresh_id()
+        self._node, self._symbolic, self._declared = None, False, Outline()
 
     @classmethod
     def _gradients(cls, function: Callable[..., Any], sources: Sequence[Any]) -> list[Any]:
@@ -226,8 +225,8 @@ class Tensor(DialectTensor):
 
     @property
     def id(self) -> str:
-        """A string that no other tensor has."""
-        return self._id
+        """A string that no other live tensor has."""
+        return f"Tensor_{id(self):x}"
 
     @property
     def name(self) -> str | None:

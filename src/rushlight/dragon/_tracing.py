@@ -44,8 +44,10 @@ class _Traced:
     def __get__(self, instance: Any, owner: type) -> Any:
         if instance is None:
             return self
-        bound = _Traced(self._body.__get__(instance, owner), self._signature)
-        return vars(instance).setdefault(f"_traced_{self._body.__qualname__}", bound)
+        body, slot = self._body.__get__(instance, owner), f"_traced_{self._body.__qualname__}"
+        if slot not in vars(instance) or vars(instance)[slot]._body != body:  # A shallow copy has its source's.
+            vars(instance)[slot] = _Traced(body, self._signature)
+        return vars(instance)[slot]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         entries = self._signature
@@ -64,7 +66,7 @@ class _Traced:
         fed = {id(stand_in): leaf for stand_in, leaf in zip(stand_ins, leaves, strict=True) if is_tensor(leaf)}
         results, shape = jax.tree.flatten(outputs, is_tensor)
         values = iter(evaluate(list(filter(is_tensor, results)), fed))
-        return shape.unflatten([next(values).copy() if is_tensor(result) else result for result in results])
+        return jax.tree.unflatten(shape, [next(values).copy() if is_tensor(result) else result for result in results])
 
     def _trace(self, models: list[Any], structure: Any) -> tuple[list[Any], Any]:
         key = (structure, *map(_key, models))

@@ -9,6 +9,8 @@ from typing import Any
 from rushlight.dragon._functions import binary, named
 from rushlight.dragon._tensor import Tensor, as_tensor
 
+__all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert"]
+
 
 def bitwise_and(inputs: Sequence[Any], **kwargs: Any) -> Tensor:
     """Return the bits set in both operands."""

@@ -9,6 +9,21 @@ from typing import Any
 from rushlight.dragon._functions import binary, named
 from rushlight.dragon._tensor import Tensor, as_tensor
 
+__all__ = [
+    "add",
+    "div",
+    "equal",
+    "greater",
+    "greater_equal",
+    "less",
+    "less_equal",
+    "matmul",
+    "mul",
+    "negative",
+    "not_equal",
+    "sub",
+]
+
 
 def add(inputs: Sequence[Any], **kwargs: Any) -> Tensor:
     """Return the sum."""

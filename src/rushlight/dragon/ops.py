@@ -1,30 +1,3 @@
 """Dragon 0.3's operators under one name."""
 
-from rushlight.dragon.operators.array import Arange as Arange
-from rushlight.dragon.operators.array import ArgMax as ArgMax
-from rushlight.dragon.operators.array import ArgMin as ArgMin
-from rushlight.dragon.operators.array import ChannelShuffle as ChannelShuffle
-from rushlight.dragon.operators.array import Concat as Concat
-from rushlight.dragon.operators.array import Crop as Crop
-from rushlight.dragon.operators.array import ExpandDims as ExpandDims
-from rushlight.dragon.operators.array import Flatten as Flatten
-from rushlight.dragon.operators.array import IndexSelect as IndexSelect
-from rushlight.dragon.operators.array import MaskedSelect as MaskedSelect
-from rushlight.dragon.operators.array import Max as Max
-from rushlight.dragon.operators.array import Mean as Mean
-from rushlight.dragon.operators.array import Min as Min
-from rushlight.dragon.operators.array import Multinomial as Multinomial
-from rushlight.dragon.operators.array import NonZero as NonZero
-from rushlight.dragon.operators.array import OneHot as OneHot
-from rushlight.dragon.operators.array import Pad as Pad
-from rushlight.dragon.operators.array import Reduce as Reduce
-from rushlight.dragon.operators.array import Repeat as Repeat
-from rushlight.dragon.operators.array import Reshape as Reshape
-from rushlight.dragon.operators.array import Shape as Shape
-from rushlight.dragon.operators.array import Slice as Slice
-from rushlight.dragon.operators.array import Squeeze as Squeeze
-from rushlight.dragon.operators.array import Stack as Stack
-from rushlight.dragon.operators.array import Sum as Sum
-from rushlight.dragon.operators.array import Tile as Tile
-from rushlight.dragon.operators.array import Transpose as Transpose
-from rushlight.dragon.operators.array import Where as Where
+from rushlight.dragon.operators.array import *

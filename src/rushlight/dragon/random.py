@@ -9,6 +9,8 @@ from rushlight.dragon import _fillers
 from rushlight.dragon._functions import filled
 from rushlight.dragon._tensor import Tensor
 
+__all__ = ["glorot_normal", "glorot_uniform", "normal", "truncated_normal", "uniform"]
+
 
 def normal(shape: Any, mean: float = 0, std: float = 1, dtype: Any = "float32", **kwargs: Any) -> Tensor:
     """Return draws from a normal distribution."""

@@ -6,5 +6,5 @@ from rushlight._ops.aten.metadata import MetadataMethods
 from rushlight._ops.aten.replacing import ReplacingMethods
 
 
-class AtenMethods(AccessorMethods, AutogradStateMethods, MetadataMethods, ReplacingMethods):
+class AtenMethods(AccessorMethods, AutogradStateMethods, ReplacingMethods, MetadataMethods):
     __slots__ = ("_notes",)

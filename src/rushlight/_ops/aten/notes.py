@@ -31,14 +31,9 @@ def notes_of(tensor: Any) -> Notes:
     return notes
 
 
-def fresh_id() -> str:
-    """Return a string that no other call returns."""
-    return f"Tensor_{next(_ids)}"
-
-
 def id_of(tensor: Tensor) -> str:
     """Return the id of the storage that `tensor` had when it was first asked, which its aliases share."""
     notes = notes_of(tensor)
     if notes.id is None:
-        notes.id = vars(tensor._storage).setdefault("id", fresh_id())
+        notes.id = vars(tensor._storage).setdefault("id", f"Tensor_{next(_ids)}")
     return notes.id

@@ -91,7 +91,7 @@ def best(x: Tensor, axis: int | None, top_k: int, keep_dims: bool, largest: bool
     if not 1 <= top_k <= x.shape[axis]:
         raise ValueError(f"top_k must be between 1 and the axis's size of {x.shape[axis]}, got {top_k}")
     if top_k == 1:
-        return (x.max if largest else x.min)(axis, keep_dims)[indices]  # type: ignore[no-any-return]
+        return (x.max if largest else x.min)(axis, keep_dims)[indices]
     ranked: Tensor = x.sort(dim=axis, descending=largest, stable=True)[indices]
     return ranked.narrow(axis, 0, top_k)
 
@@ -99,7 +99,7 @@ def best(x: Tensor, axis: int | None, top_k: int, keep_dims: bool, largest: bool
 def repeat(x: Tensor, axis: int | None, repeats: Any) -> Tensor:
     if len(listed(repeats)) != 1:
         raise ValueError(f"repeats must be one count, got {repeats}")
-    return x.repeat_interleave(listed(repeats)[0], axis)
+    return rushlight.repeat_interleave(x, listed(repeats)[0], axis)
 
 
 def tile(x: Tensor, multiples: Sequence[int]) -> Tensor:

@@ -13,6 +13,37 @@ from rushlight.dragon._tape import as_list
 from rushlight.dragon._tensor import NAMED, Op, Tensor, apply, as_tensor
 from rushlight.dragon.operators import _array_ops as _ops
 
+__all__ = [
+    "Arange",
+    "ArgMax",
+    "ArgMin",
+    "ChannelShuffle",
+    "Concat",
+    "Crop",
+    "ExpandDims",
+    "Flatten",
+    "IndexSelect",
+    "MaskedSelect",
+    "Max",
+    "Mean",
+    "Min",
+    "Multinomial",
+    "NonZero",
+    "OneHot",
+    "Pad",
+    "Reduce",
+    "Repeat",
+    "Reshape",
+    "Shape",
+    "Slice",
+    "Squeeze",
+    "Stack",
+    "Sum",
+    "Tile",
+    "Transpose",
+    "Where",
+]
+
 _ALL = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
 _NUMERIC = _ALL[1:]
 

@@ -153,12 +153,12 @@ class Tensor(DialectTensor):
     permute_ = method(PyTorch.permute_)
     __index__ = method(PyTorch.__index__)
     __len__ = method(PyTorch.__len__)
-    eq = __eq__ = method(PyTorch.eq)
-    ge = __ge__ = method(PyTorch.ge)
-    gt = __gt__ = method(PyTorch.gt)
-    le = __le__ = method(PyTorch.le)
-    lt = __lt__ = method(PyTorch.lt)
-    ne = __ne__ = method(PyTorch.ne)
+    eq, __eq__ = method(PyTorch.eq), method(PyTorch.__eq__)
+    ge, __ge__ = method(PyTorch.ge), method(PyTorch.__ge__)
+    gt, __gt__ = method(PyTorch.gt), method(PyTorch.__gt__)
+    le, __le__ = method(PyTorch.le), method(PyTorch.__le__)
+    lt, __lt__ = method(PyTorch.lt), method(PyTorch.__lt__)
+    ne, __ne__ = method(PyTorch.ne), method(PyTorch.__ne__)
     __abs__ = abs
     __neg__ = neg
     __invert__ = bitwise_not
