@@ -18,6 +18,18 @@ CASES = {
     "nan-in-long-reductions": Case(
         lambda t, x: (x.max(), x.min(), x.clamp(min=0).sum(), x.double().max()), plain(LONG)
     ),
+    "nan-in-fused-extremes": Case(
+        lambda t, x: (
+            t.maximum(x, x * 0).sum(),
+            t.minimum(x * 0, x).sum(),
+            (x[None] @ t.eye(8192, 1)).amax(),
+            x.view(2, -1).amin(1),
+        ),
+        plain(LONG),
+    ),
+    "long-sum-of-rounded-halves": Case(
+        lambda t, x: (x.bfloat16().float().sum(), x.half().float().sum()), plain([0.3] * 8192)
+    ),
     "true-division": Case(lambda t, x: (x * 41 / 41 == x, x / x.amax(0, True) == 1), plain(np.arange(1.0, 1001))),
     "overflow": Case(lambda t, x: (x.exp().log(), (x.exp() * (20 - x).exp()), (x**16 * x**16).sqrt()), plain([100.0])),
     "order-of-operations": Case(lambda t, x: (x / 1e25 / 1e25 > 0, (x / x + 1e8) - 1e8), plain([1e30])),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -55,6 +55,9 @@ def numpy_keywords(op: F) -> F:
 class _Result(tuple[Any, ...]):
     __slots__ = ()
     __match_args__: tuple[str, ...]
+
+    def __new__(cls, fields: Iterable[Any], attributes: Any = None) -> _Result:
+        return super().__new__(cls, fields)  # PyTorch pickles its results with an empty dictionary of attributes.
 
     def __repr__(self) -> str:
         fields = ",\n".join(f"{name}={value!r}" for name, value in zip(self.__match_args__, self, strict=True))

@@ -64,6 +64,14 @@ class RemovableHandle:
     def __index__(self) -> int:
         return self._number
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._holders[0], self.id, tuple(self._holders[1:])
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.id, self._holders = state[1], [state[0], *(state[2] if len(state) > 2 else ())]
+        self._number = self.id
+        RemovableHandle._ids = itertools.count(max(next(self._ids), self.id + 1))
+
     def __enter__(self) -> RemovableHandle:
         return self
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight._trace.cost import Cost
 from rushlight._trace.interpreter import Interpreter
+from rushlight._trace.kernel import Substitutes
 from rushlight._trace.program import Node, Program
 from rushlight._trace.signature import Signature
 from rushlight._trace.values import ArrayType
@@ -43,9 +44,9 @@ class Composite(Signature):
     def cost(self) -> Cost:
         return Cost(sum(part.cost.primitives for part in self.parts), sum(part.cost.seconds for part in self.parts))
 
-    def emit(self, wanted: tuple[bool, ...], operands: Sequence[Any]) -> list[Any]:
+    def emit(self, wanted: tuple[bool, ...], operands: Sequence[Any], substitutes: Substitutes | None) -> list[Any]:
         program = self._program(wanted)
-        slots = program.emit(dict(enumerate(operands)))
+        slots = program.emit(dict(enumerate(operands)), substitutes)
         return [slots[slot] for slot in program.outputs]
 
     def _make_interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:

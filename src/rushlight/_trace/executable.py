@@ -13,6 +13,8 @@ from jax.sharding import NamedSharding, PartitionSpec
 from rushlight import _dtypes
 from rushlight._device import CPU
 from rushlight._trace import xla
+from rushlight._trace.kernel import Substitutes
+from rushlight._trace.lowering import KEEPING_NAN, suits_library_reductions
 from rushlight._trace.program import Program, is_unheld
 from rushlight._trace.values import Form, Value, to_numpy
 
@@ -34,7 +36,9 @@ class Convention:
         # JAX gives each donated buffer to the first result of its type, so successors come first and in order.
         self.results = list(dict.fromkeys((*program.consumed.values(), *program.outputs)))
 
-    def function(self, program: Program) -> tuple[Any, list[jax.ShapeDtypeStruct]]:
+    def function(
+        self, program: Program, substitutes: Substitutes | None = None
+    ) -> tuple[Any, list[jax.ShapeDtypeStruct]]:
         """Return the program as a JAX function, and the types of its arguments."""
         types, arrays = program.input_types, self.donated + self.borrowed
 
@@ -43,7 +47,7 @@ class Convention:
             for (indices, _), pack in zip(self.packs, arguments[len(arrays) :], strict=True):
                 for position, index in enumerate(indices):
                     inputs[index] = lax.index_in_dim(pack, position, keepdims=False).astype(types[index].dtype._numpy)
-            slots = program.emit(inputs)
+            slots = program.emit(inputs, substitutes)
             flags = [jnp.stack([slots[slot] for slot in program.checks])] if program.checks else []
             return [slots[slot] for slot in self.results] + flags
 
@@ -63,7 +67,9 @@ class Executable:
         self._place = program.device
         positions = {slot: position for position, slot in enumerate(convention.results)}
         self._positions = [positions[slot] for slot in program.outputs] + [len(positions)] * bool(program.checks)
-        step, arguments = convention.function(program)
+        parts = {part for step in program.steps for part in step.signature.parts}
+        quick = program.device is CPU and all(suits_library_reductions(part.kernel) for part in parts)
+        step, arguments = convention.function(program, KEEPING_NAN if quick else None)
         self._shardings: list[Any] = []
         if program.shardings:
             everywhere = NamedSharding(next(filter(None, program.shardings)).mesh, PartitionSpec())
@@ -77,7 +83,9 @@ class Executable:
             )
         else:
             placed = [xla.placement(self._place)] * len(arguments), xla.placement(self._place)
-        self._call = xla.compile_function(step, arguments, *placed, donated=len(convention.donated))
+        self._call = xla.compile_function(
+            step, arguments, *placed, donated=len(convention.donated), library_reductions=quick
+        )
 
     def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:
         """Start the program and return its results, which may still be being computed."""

@@ -15,6 +15,10 @@ from jax.extend.core import Literal, Primitive
 _WRAPPERS = frozenset({"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"})
 
 
+Substitutes = dict[str, Callable[..., Any]]
+"""Functions to call in place of primitives, by the primitives' names."""
+
+
 class Equation(NamedTuple):
     """One primitive applied to numbered variables."""
 
@@ -64,11 +68,12 @@ class Kernel:
                 reached.update(equation.results)
         return reached
 
-    def emit(self, *arguments: Any) -> list[Any]:
-        """Apply the primitives through JAX, which adds them to the program being traced."""
+    def emit(self, *arguments: Any, substitutes: Substitutes | None = None) -> list[Any]:
+        """Apply the primitives, or their substitutes, through JAX, which adds them to the program being traced."""
         known = self.constants | dict(zip(self.inputs, arguments, strict=True))
         for primitive, params, operands, results in self.equations:
-            produced = primitive.bind(*[known[variable] for variable in operands], **params)
+            bind = substitutes.get(primitive.name, primitive.bind) if substitutes else primitive.bind
+            produced = bind(*[known[variable] for variable in operands], **params)
             known.update(zip(results, produced if primitive.multiple_results else (produced,), strict=True))
         return [known[variable] for variable in self.outputs]
 

@@ -11,6 +11,7 @@ import numpy as np
 from rushlight._device import device
 from rushlight._trace import counters
 from rushlight._trace.interpreter import last_uses
+from rushlight._trace.kernel import Substitutes
 from rushlight._trace.signature import Signature
 from rushlight._trace.values import ArrayType, Value, references, to_numpy
 
@@ -139,11 +140,11 @@ class Program:
             del arguments
         return [slots[slot] for slot in (*self.outputs, *self.checks)]
 
-    def emit(self, inputs: dict[int, Any]) -> dict[int, Any]:
+    def emit(self, inputs: dict[int, Any], substitutes: Substitutes | None = None) -> dict[int, Any]:
         """Apply the steps through JAX, and return every slot's array."""
         slots = {~index: array for index, array in inputs.items()}
         for signature, operands, results, wanted in self.steps:
-            _assign(slots, results, signature.emit(wanted, [slots[slot] for slot in operands]))
+            _assign(slots, results, signature.emit(wanted, [slots[slot] for slot in operands], substitutes))
         return slots
 
 

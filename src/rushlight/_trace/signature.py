@@ -18,7 +18,7 @@ from rushlight._trace import xla
 from rushlight._trace.cost import Cost, kernel_cost
 from rushlight._trace.families import kernel_of
 from rushlight._trace.interpreter import Interpreter, interpreter_for
-from rushlight._trace.kernel import Kernel
+from rushlight._trace.kernel import Kernel, Substitutes
 from rushlight._trace.rules import OVERWRITING
 from rushlight._trace.values import ArrayType, Form, array_type
 
@@ -112,9 +112,9 @@ class Signature:
         """The ops that this one consists of."""
         return [self]
 
-    def emit(self, wanted: tuple[bool, ...], operands: Sequence[Any]) -> list[Any]:
+    def emit(self, wanted: tuple[bool, ...], operands: Sequence[Any], substitutes: Substitutes | None) -> list[Any]:
         """Add the work for the wanted results to the program that JAX is tracing."""
-        return self.kernel.keeping(wanted).emit(*operands)
+        return self.kernel.keeping(wanted).emit(*operands, substitutes=substitutes)
 
     def interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:
         """Return a function that computes the wanted results with NumPy."""

@@ -35,7 +35,7 @@ class Window(NamedTuple):
 
 
 class _Box(NamedTuple):
-    """A way to reshape flat memory so that a layout is a slice of it. The last axis is what the strides skip."""
+    """A way to reshape flat memory so that a layout is a slice of it."""
 
     dims: Shape
     shape: Shape
@@ -75,6 +75,8 @@ def _box(layout: Layout, total: int) -> _Box:
         inner = math.gcd(stride, outer)
         axes.append((outer // inner, inner, count, stride // inner, (count - 1) * (stride // inner) + 1))
         outer = inner
+    # An innermost axis of size one would stop XLA from vectorising.
+    axes = [axis for axis in axes if axis[0] > 1 or axis[2] > 1] or axes[-1:]
     return _Box(dims, *zip(*axes, strict=True))
 
 

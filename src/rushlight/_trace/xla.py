@@ -10,16 +10,18 @@ import jax
 from jax.sharding import SingleDeviceSharding
 
 from rushlight._device import CPU, device, jax_device
-from rushlight._trace import counters
+from rushlight._trace import allocator, counters
 from rushlight._trace.kernel import our_jax_settings
 from rushlight._trace.values import to_numpy
 
+_LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
+_QUICK = "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"
 _CPU_OPTIONS: dict[str, Any] = {
     # The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
     # Without it, the reshape mover piles up transposes until the compiler overflows its stack.
     "xla_disable_hlo_passes": "algsimp,reshape-mover",
-    # YNNPACK's reductions drop NaN from 4096 elements up, so it gets only the matrix products.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
+    # YNNPACK's reductions drop NaN from 4096 elements up, so it gets only the products unless `lowering` says.
+    _LIBRARY: "LIBRARY_FUSION_TYPE_DOT",
     # Otherwise half-precision results are not rounded between fused ops.
     "xla_allow_excess_precision": False,
 }
@@ -47,6 +49,7 @@ def _cpu_options() -> dict[str, Any]:
 @functools.cache
 def placement(place: device) -> jax.sharding.Sharding:
     """Return the sharding that puts an array on `place`."""
+    allocator.keep_freed_memory()  # Before the backend starts its threads.
     return SingleDeviceSharding(jax_device(place))
 
 
@@ -63,11 +66,18 @@ def spread_of(data: Any) -> jax.sharding.Sharding | None:
 
 
 def compile_function(
-    fn: Callable[..., Any], arguments: Sequence[Any], shardings: Sequence[Any], out_shardings: Any, donated: int = 0
+    fn: Callable[..., Any],
+    arguments: Sequence[Any],
+    shardings: Sequence[Any],
+    out_shardings: Any,
+    donated: int = 0,
+    library_reductions: bool = False,
 ) -> Callable[..., Any]:
     """Return `fn` as an executable for arguments with these shapes and dtypes. Call it under `jax.enable_x64`."""
     on_cpu = next(iter((shardings[0] if shardings else out_shardings).device_set)).platform == "cpu"
     options = _cpu_options() if on_cpu else None
+    if options and library_reductions and _LIBRARY in options:
+        options = options | {_LIBRARY: _QUICK}
     abstract = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=s) for a, s in zip(arguments, shardings, strict=True)]
     with counters.compiling, our_jax_settings():
         jitted = jax.jit(fn, donate_argnums=range(donated), compiler_options=options, out_shardings=out_shardings)

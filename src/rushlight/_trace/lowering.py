@@ -1,0 +1,66 @@
+"""How a CPU program can use YNNPACK's reductions, which are up to ten times quicker than XLA's own.
+
+They, and the elementwise ops that get fused into them, have two faults: `max` and `min` drop NaN, and rounding to
+bfloat16 is skipped. The first is avoided by writing those primitives another way. A program that has the second, or
+has the first inside a loop, does without YNNPACK's reductions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import jaxprs_in_params
+
+from rushlight._trace.kernel import Kernel, flatten
+
+_SHORTEST = 4096  # Elements. Smaller reductions are left to XLA, whatever the options say.
+
+
+def _is_exposed(array: Any) -> bool:
+    return array.size >= _SHORTEST and bool(jnp.issubdtype(array.dtype, jnp.floating))
+
+
+def _extreme(plain: Callable[..., Any], beats: Callable[..., Any]) -> Callable[..., Any]:
+    def lowered(x: Any, y: Any) -> Any:
+        return jnp.where(beats(x, y) | (x != x), x, y) if jnp.issubdtype(x.dtype, jnp.floating) else plain(x, y)
+
+    return lowered
+
+
+def _reduced_extreme(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def lowered(x: Any, *, axes: tuple[int, ...], **sharding: Any) -> Any:
+        found = plain(x, axes)
+        if not _is_exposed(x):
+            return found
+        magnitude = lax.reduce_sum(lax.abs(x), axes)  # NaN exactly when an element is.
+        return lax.select(magnitude != magnitude, magnitude, found)
+
+    return lowered
+
+
+_maximum, _minimum = _extreme(lax.max, lax.gt), _extreme(lax.min, lax.lt)
+
+KEEPING_NAN: dict[str, Callable[..., Any]] = {
+    "max": _maximum,
+    "min": _minimum,
+    "clamp": lambda low, x, high: _minimum(_maximum(x, low), high),
+    "reduce_max": _reduced_extreme(lax.reduce_max),
+    "reduce_min": _reduced_extreme(lax.reduce_min),
+}
+
+
+def suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
+    """Tell whether a kernel, emitted with `KEEPING_NAN`, gives the same answers under YNNPACK's reductions."""
+    if any(aval.dtype == np.dtype(jnp.bfloat16) for aval in kernel.avals):
+        return False
+    for equation in kernel.equations:
+        if nested and equation.primitive.name in KEEPING_NAN:
+            if any(_is_exposed(kernel.avals[variable]) for variable in equation.operands):
+                return False
+        if not all(suits_library_reductions(flatten(body), True) for body in jaxprs_in_params(equation.params)):
+            return False
+    return True
