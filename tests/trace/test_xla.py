@@ -37,6 +37,7 @@ CASES = {
     "half-rounds-between-ops": Case(lambda t, x: (x + 512).float(), plain([1.0], "bfloat16")),
     "half-with-a-large-number": Case(lambda t, x: x * 1e5, plain([1e-3], "float16")),
     "64-bit": Case(lambda t, x: ((x + 2**40) * 2, x.double() + 0.1, x * 0.5, x / x), plain([2**53 + 1], "int64")),
+    "number-above-int64": Case(lambda t, x: x * 2**63, plain([1.0])),
     "narrowing-wraps": Case(lambda t, x: x.to(t.uint8), plain([-1.0, 300.0])),
     "complex-gradient": Case(lambda t, z: z.abs() ** 2, exactly([1 + 2j], "complex64"), order=2),
 }

@@ -18,6 +18,8 @@ from rushlight._trace.lowering import KEEPING_NAN, suits_library_reductions
 from rushlight._trace.program import Program, is_unheld
 from rushlight._trace.values import Form, Value, to_numpy
 
+_PACKED = (_dtypes.float64, _dtypes.int64, _dtypes.bool_)
+
 
 class Convention:
     """How a program's inputs and outputs become the arguments and results of one JAX function.
@@ -27,7 +29,7 @@ class Convention:
 
     def __init__(self, program: Program) -> None:
         types = program.input_types
-        numbers = {index for index, kind in types.items() if kind.form is Form.NUMBER and not kind.dtype.is_complex}
+        numbers = {index for index, kind in types.items() if kind.form is Form.NUMBER and kind.dtype in _PACKED}
         floats = {index for index in numbers if types[index].dtype is _dtypes.float64}
         packs = ((floats, np.float64), (numbers - floats, np.int64))
         self.packs = [(sorted(indices), dtype) for indices, dtype in packs if indices]

@@ -114,7 +114,9 @@ def number_value(number: Any) -> Value:
                 return number_value(python_type(number))
         raise TypeError(f"expected a Tensor or a number, got {type(number).__name__}")
     if type(number) is int and not -(2**63) <= number < 2**63:
-        raise OverflowError(f"{number} does not fit in a 64-bit integer")
+        if not 0 < number < 2**64:
+            raise OverflowError(f"{number} does not fit in a 64-bit integer")
+        kind = array_type((), _dtypes.uint64, CPU, Form.NUMBER)
     return Value(kind, number)
 
 

@@ -148,7 +148,6 @@ def test_hooks_are_numbered_for_each_tensor(x):
         x.remove_hook(5)
 
 
-@pytest.mark.xfail(reason="each view that unbind returns has a node of its own")
 def test_output_nr_counts_the_views_of_unbind(x):
     assert [x.output_nr] + [row.output_nr for row in x.requires_grad_().unbind()] == [0, 0, 1]
 

@@ -120,7 +120,7 @@ def _grad_fn(self: Tensor) -> GradFn | None:
 def _output_nr(self: Tensor) -> int:
     """Which of its node's results this tensor is."""
     edge = edge_of(self)
-    return 0 if edge is None else edge[1]
+    return 0 if edge is None else int(vars(edge[0]).get("output_nr", edge[1]))
 
 
 def _backward(

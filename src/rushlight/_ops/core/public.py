@@ -32,6 +32,7 @@ from rushlight._ops.core.lifecycle import IntTensor as IntTensor
 from rushlight._ops.core.lifecycle import LongTensor as LongTensor
 from rushlight._ops.core.lifecycle import ShortTensor as ShortTensor
 from rushlight._ops.core.slicing import as_strided as as_strided
+from rushlight._ops.core.slicing import as_strided_ as as_strided_
 from rushlight._ops.core.slicing import chunk as chunk
 from rushlight._ops.core.slicing import diagonal as diagonal
 from rushlight._ops.core.slicing import narrow as narrow

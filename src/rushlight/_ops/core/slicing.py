@@ -73,18 +73,26 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     return part(input, "slice", dim, first, length, moves=True)
 
 
+def _numbered(views: list[Tensor]) -> tuple[Tensor, ...]:
+    """Each view has a node of its own, so tell the node which of the op's results it stands for."""
+    for position, view in enumerate(views):
+        if position and view._edge is not None:
+            vars(view._edge[0])["output_nr"] = position
+    return tuple(views)
+
+
 @numpy_keywords
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return the views at each index of `dim`."""
     dim = _real_dim("unbind", input, dim, IndexError)
-    return tuple([_row(input, "unbind", dim, index) for index in range(input._type.shape[dim])])
+    return _numbered([_row(input, "unbind", dim, index) for index in range(input._type.shape[dim])])
 
 
 def _pieces(input: Tensor, name: str, dim: int, sizes: Sequence[int]) -> tuple[Tensor, ...]:
     # A few pieces are the parts of one value, such as a cell's gates. Many are batches, which a loop walks through.
     moves = len(sizes) > 4
     starts = itertools.accumulate(sizes, initial=0)
-    return tuple([part(input, name, dim, start, size, moves) for start, size in zip(starts, sizes, strict=False)])
+    return _numbered([part(input, name, dim, start, size, moves) for start, size in zip(starts, sizes, strict=False)])
 
 
 @numpy_keywords
@@ -206,6 +214,9 @@ def _iterate(self: Tensor) -> Iterator[Tensor]:
     return (_row(self, "unbind", 0, index) for index in range(self._type.shape[0]))
 
 
+as_strided_ = in_place_view(as_strided)
+
+
 class SlicingMethods:
     __slots__ = ()
     select = select
@@ -217,7 +228,7 @@ class SlicingMethods:
     diagonal = diagonal
     unfold = _unfold
     as_strided = as_strided
-    as_strided_ = in_place_view(as_strided)
+    as_strided_ = as_strided_
     resize_ = _resize_
     resize_as_ = resize_as_
     __iter__ = _iterate
