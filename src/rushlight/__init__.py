@@ -57,8 +57,10 @@ from rushlight._formats import sparse_csc as sparse_csc
 from rushlight._formats import sparse_csr as sparse_csr
 from rushlight._formats import strided as strided
 from rushlight._ops.arrangement.public import *
+from rushlight._ops.batching.public import *
 from rushlight._ops.core.public import *
 from rushlight._ops.display.public import *
+from rushlight._ops.exchange.public import *
 from rushlight._ops.linear.public import *
 from rushlight._ops.neural.public import *
 from rushlight._ops.pointwise.public import *
@@ -102,6 +104,9 @@ from rushlight.amp.autocast_mode import is_autocast_enabled as is_autocast_enabl
 from rushlight.amp.autocast_mode import set_autocast_dtype as set_autocast_dtype
 from rushlight.amp.autocast_mode import set_autocast_enabled as set_autocast_enabled
 from rushlight.amp.grad_scaler import GradScaler as GradScaler
+from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
+from rushlight.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
+from rushlight.autograd.anomaly_mode import set_anomaly_enabled as set_anomaly_enabled
 from rushlight.autograd.grad_mode import enable_grad as enable_grad
 from rushlight.autograd.grad_mode import inference_mode as inference_mode
 from rushlight.autograd.grad_mode import is_grad_enabled as is_grad_enabled

@@ -5,6 +5,7 @@ from rushlight._ops.arrangement import ArrangementMethods
 from rushlight._ops.aten import AtenMethods
 from rushlight._ops.core import CoreMethods
 from rushlight._ops.display import DisplayMethods
+from rushlight._ops.exchange import ExchangeMethods
 from rushlight._ops.linear import LinearMethods
 from rushlight._ops.neural import NeuralMethods
 from rushlight._ops.pointwise import PointwiseMethods
@@ -25,6 +26,7 @@ class Tensor(
     NeuralMethods,
     SpectralMethods,
     StoringMethods,
+    ExchangeMethods,
     DisplayMethods,
     CoreMethods,
 ):

@@ -52,7 +52,8 @@ def view_of_storage(input: Tensor, layout: Layout, offset: int) -> Tensor:
 
 
 def _alias(input: Tensor, window: Window) -> Tensor:
-    view = assemble(input._storage, window, array_type(window.layout.shape, window.dtype, input._type.device))
+    kind = array_type(window.layout.shape, window.dtype, input._type.device, input._type.form)
+    view = assemble(input._storage, window, kind)
     view._counter = input._counter
     origin = input._origin
     if origin is None or is_user_leaf(input):

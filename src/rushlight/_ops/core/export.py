@@ -15,6 +15,7 @@ from rushlight._device import CPU
 from rushlight._graph.modes import modes
 from rushlight._trace import xla
 from rushlight._trace.recording import finish, raise_deferred_errors
+from rushlight._trace.transforms import Batched
 from rushlight._trace.values import Host
 from rushlight._trace.windows import host_window
 
@@ -65,7 +66,8 @@ def _array_wrap(self: Tensor, array: Any, context: Any = None, return_scalar: bo
 def _jax(self: Tensor) -> jax.Array:
     """Return the present contents as a JAX array, without a copy. Later writes to the tensor leave it as it is."""
     value = read(self)
-    finish(value)
+    if type(finish(value)) is Batched:
+        raise RuntimeError("under torch.vmap a tensor has no JAX array; call JAX code through interop.wrap_jax")
     raise_deferred_errors()
     if type(value.data) is np.ndarray:
         value.data = xla.put(value.data, value.type.device)

@@ -27,6 +27,7 @@ from rushlight._base import (
     view_of,
 )
 from rushlight._base.promotion import AS_GIVEN
+from rushlight._base.reading import read
 from rushlight._ops.core.construction import tensor
 from rushlight._ops.core.copying import fill_, moved, require_fits
 from rushlight._ops.core.slicing import select
@@ -56,7 +57,7 @@ def _normalised(item: Any) -> Any:
             item.ndim and item.dtype in (_dtypes.int8, _dtypes.int16)
         ):
             raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, got {item.dtype}")
-        is_number = not item.ndim and item.dtype not in _MASK_TYPES and item._type.form is not Form.TRACER
+        is_number = not item.ndim and item.dtype not in _MASK_TYPES and read(item).type.form is not Form.TRACER
         return operator.index(item) if is_number else item  # type: ignore[arg-type]
     if hasattr(item, "__index__"):
         return operator.index(item)

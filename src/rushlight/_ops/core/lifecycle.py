@@ -128,14 +128,19 @@ def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     return twin
 
 
-def _flatten(self: Tensor) -> tuple[tuple[jax.Array], None]:
-    return (self.jax(),), None
+def _flatten(self: Tensor) -> tuple[tuple[jax.Array], bool]:
+    """With 64-bit types off, JAX narrows the int64 arrays that it is given. Labels must still come out as int64."""
+    array, is_long = self.jax(), self.dtype is _dtypes.int64
+    return (array.astype(int) if is_long and isinstance(array, jax.core.Tracer) else array,), is_long
 
 
-def _unflatten(cls: type, _: None, leaves: Sequence[Any]) -> Any:
+def _unflatten(cls: type, is_long: bool, leaves: Sequence[Any]) -> Any:
     """JAX also rebuilds trees around shapes, axes and placeholders. Those stay as they are."""
     (leaf,) = leaves
-    return from_jax(leaf).as_subclass(cls) if isinstance(leaf, jax.Array) else leaf
+    if not isinstance(leaf, jax.Array):
+        return leaf
+    made = from_jax(leaf)
+    return (made.long() if is_long and made.dtype is _dtypes.int32 else made).as_subclass(cls)
 
 
 class LifecycleMethods:

@@ -6,7 +6,9 @@ it runs at once in NumPy; for an accelerator it is recorded, with the seed and t
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
@@ -26,6 +28,11 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 Recipe = Callable[..., Any]
+
+Keys = Callable[[Generator | None, device], tuple[Any, Any]]
+"""Gives the seed and the offset of the next draw, in place of the generator. Either may be a traced tensor."""
+
+_keys: ContextVar[Keys | None] = ContextVar("keys", default=None)
 
 with jax.ensure_compile_time_eval():
     _OUTSIDE_JAX = get_opaque_trace_state()
@@ -77,12 +84,27 @@ def _draw(
     return lax.stop_gradient(_follow(recipe, Keyed(seed, offset), shape, kind, *operands, **static))
 
 
+def present_keys() -> Keys | None:
+    """Return what takes the place of the generators, if anything does."""
+    return _keys.get()
+
+
+@contextlib.contextmanager
+def keyed_by(keys: Keys | None) -> Iterator[None]:
+    """Record this thread's draws with `keys`, on the CPU too."""
+    token = _keys.set(keys)
+    try:
+        yield
+    finally:
+        _keys.reset(token)
+
+
 def _refuse_inside_jit() -> None:
     """Refuse a draw in a function that JAX runs once and then replays. There even a constant is a tracer."""
     if get_opaque_trace_state() != _OUTSIDE_JAX and isinstance(lax.iota(np.int32, 1), jax.core.Tracer):
         raise RuntimeError(
-            "a random draw inside jax.jit or a JAX loop would give the same numbers on every call; draw outside and "
-            "pass the tensor in, or use jax.random with a key and wrap the result with from_jax"
+            "a random draw inside jax.jit or a JAX loop would give the same numbers on every call; pass a JAX "
+            "key in, and draw inside `with rushlight.interop.random_key(key):`"
         )
 
 
@@ -109,6 +131,8 @@ def draw(
     """Return a new tensor that `recipe` fills. Operands are numbers or detached tensors; on CPU, tensors flush."""
     if place is META:
         return create(_draw, place, 0, 0, *operands, recipe=recipe, shape=shape, kind=kind, **static)
+    if keys := _keys.get():
+        return create(_draw, place, *keys(generator, place), *operands, recipe=recipe, shape=shape, kind=kind, **static)
     _refuse_inside_jit()
     chosen = _chosen(generator, place)
     if place is not CPU:

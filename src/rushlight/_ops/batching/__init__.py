@@ -1,0 +1,1 @@
+"""`vmap`: running code written for one example on many."""

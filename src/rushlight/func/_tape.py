@@ -1,0 +1,87 @@
+"""One differentiated call. It uses the ordinary graph, and what it hands back keeps only history that leads outside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._base.history import as_gradient
+from rushlight._base.state import wrap
+from rushlight._base.viewing import edge_of
+from rushlight._graph.modes import modes
+from rushlight._graph.nodes import Leaf, Node, link
+from rushlight._ops.batching.batch import present_age
+from rushlight._ops.batching.histories import nodes_since
+from rushlight._tensor import Tensor
+from rushlight._trace.signature import Signature, intern
+from rushlight._trace.values import ArrayType
+from rushlight._trees import leaves, rebuild
+from rushlight.autograd._products import or_zeros, pull_back, push_forward
+from rushlight.autograd.grad_mode import enable_grad
+
+
+def tensors_of(tree: Any, what: str) -> list[Tensor]:
+    """Return the leaves of a nest that must hold only tensors, and at least one."""
+    found = leaves(tree)
+    if not found or not all(isinstance(leaf, Tensor) for leaf in found):
+        kinds = sorted({type(leaf).__name__ for leaf in found})
+        raise RuntimeError(f"{what} must be a Tensor or a nest of Tensors, got {', '.join(kinds) or 'nothing'}")
+    return found
+
+
+def _identity(kind: ArrayType) -> Signature:
+    signature = Signature("alias", lambda array: (array,), (kind,), [(kind.shape, kind.dtype)])
+    signature.linear = True
+    return signature
+
+
+def _watched(tensor: Tensor) -> Tensor:
+    """Return a copy with a node of its own, at which its gradient can be told apart from any other use's."""
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        raise RuntimeError(f"only floating point and complex Tensors can be differentiated, got {tensor.dtype}")
+    value, edge = as_gradient(tensor)
+    if edge is None:
+        return wrap(value, (Leaf(None, value.type), 0))
+    return wrap(value, (link(intern((_identity, value.type), _identity, value.type), (edge,), [], "alias"), 0))
+
+
+class Tape:
+    """The graph of `func(*primals)`."""
+
+    def __init__(self, name: str, func: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> None:
+        self._start, self._recording = present_age(), modes.grad
+        self.primals = primals
+        self.inputs = [_watched(tensor) for tensor in tensors_of(primals, f"{name}: each differentiated argument")]
+        with enable_grad():
+            # The function gets aliases, so that writing to one does not move the node that is differentiated.
+            returned = func(*rebuild(primals, [wrap(*as_gradient(input)) for input in self.inputs]))
+        if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
+            raise RuntimeError(f"{name}: with has_aux=True the function must return a tuple (output, aux)")
+        self.returned, aux = returned if has_aux else (returned, None)
+        self.outputs = tensors_of(self.returned, f"{name}: the function's output")
+        self.value, self.aux = self._released((self.returned, aux))
+        self._leads_outside = any(output.requires_grad for output in leaves(self.value))
+
+    def pull(self, seeds: Sequence[Tensor], create_graph: bool) -> list[Tensor]:
+        """Return the gradient of each input."""
+        return self._product(pull_back, seeds, self.inputs, create_graph)
+
+    def push(self, tangents: Sequence[Tensor]) -> list[Tensor]:
+        """Return the tangent of each output."""
+        return self._product(push_forward, tangents, self.outputs, modes.grad)
+
+    def _product(self, product: Any, vectors: Sequence[Tensor], like: Sequence[Tensor], records: bool) -> list[Tensor]:
+        records = records and (self._leads_outside or any(vector.requires_grad for vector in vectors))
+        found = or_zeros(product(self.outputs, self.inputs, vectors, records), like)
+        return found if any(vector.requires_grad for vector in vectors) else list(self._released(found))
+
+    def _released(self, tree: Any) -> Any:
+        """Return a nest without the history of those tensors that depend on nothing outside that requires grad."""
+        found = leaves(tree)
+        edges = [edge_of(leaf) if isinstance(leaf, Tensor) else None for leaf in found]
+        inside: set[Node] = set()
+        for node in nodes_since(self._start, [edge[0] for edge in edges if edge]):
+            if not (isinstance(node, Leaf) and node.owner) and all(parent in inside for parent, _ in node.edges):
+                inside.add(node)
+        drop = [edge is not None and (edge[0] in inside or not self._recording) for edge in edges]
+        return rebuild(tree, [leaf.detach() if dropped else leaf for leaf, dropped in zip(found, drop, strict=True)])

@@ -1,0 +1,4 @@
+"""Exchanging tensors with other libraries through DLPack."""
+
+from rushlight._ops.exchange.dlpack import from_dlpack as from_dlpack
+from rushlight._ops.exchange.dlpack import to_dlpack as to_dlpack
