@@ -1,8 +1,29 @@
 """Tensors and checkpoints that are split between processes. `rushlight.sharding` splits them between devices."""
 
-from rushlight._placeholders._refusal import refuse
+from dataclasses import dataclass
+
+from rushlight._placeholders._refusal import refuse, submodule
 
 __all__ = ["DeviceMesh"]  # noqa: F822
+
+
+# Libraries build tables of placements as they are imported. Only a DTensor would act on one.
+@dataclass(frozen=True)
+class Shard:
+    dim: int
+
+
+@dataclass(frozen=True)
+class Replicate: ...
+
+
+@dataclass(frozen=True)
+class Partial:
+    reduce_op: str = "sum"
+
+
+for path in ("tensor", "tensor.placement_types"):
+    submodule(__name__, path, Shard=Shard, Replicate=Replicate, Partial=Partial)
 
 refuse(
     __name__,
@@ -21,11 +42,7 @@ refuse(
     "fsdp.fully_shard",
     "fsdp.fully_sharded_data_parallel.FullyShardedDataParallel",
     "tensor.DTensor",
-    "tensor.Partial",
-    "tensor.Replicate",
-    "tensor.Shard",
     "tensor._utils.compute_local_shape_and_global_offset",
     "tensor.distribute_tensor",
-    "tensor.placement_types.Shard",
     "tensor.placement_types._StridedShard",
 )
