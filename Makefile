@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= $(shell for v in 3.15 3.14 3.13 3.12; do python$$v -c '' 2>/dev/null && echo python$$v && break; done)
 BIN := .venv/bin
 
-.PHONY: installs notebooks reference demo test bench conformance
+.PHONY: installs notebooks reference demo test bench conformance models
 
 demo: .venv/.installed
 	$(BIN)/python -m rushlight examples/char_gpt.py $(if $(TEXT),--text "$$TEXT")
@@ -34,6 +34,9 @@ reference: .venv/.installed
 	$(BIN)/pip install -q -e '.[docs]'
 	$(BIN)/python docs/reference.py build/reference
 
+models: .venv/.oracle .venv-models/.installed
+	$(BIN)/python -m conformance.models .venv-models/bin/python $(ONLY)
+
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
@@ -43,4 +46,11 @@ reference: .venv/.installed
 .venv/.oracle: .venv/.installed
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[test]'
+	touch $@
+
+# Other people's libraries, in an environment that has no PyTorch.
+.venv-models/.installed: pyproject.toml $(wildcard conformance/pretrained/*.txt)
+	$(PYTHON) -m venv .venv-models
+	.venv-models/bin/pip install -q -e . -r conformance/pretrained/requirements.txt
+	.venv-models/bin/pip install -q --no-deps -r conformance/pretrained/requirements-no-deps.txt
 	touch $@
