@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib.util
+import os
 import sys
 from importlib.machinery import PathFinder
 
-from rushlight._launcher import checking, disk_cache, running, versions
+from rushlight import _device
+from rushlight._launcher import checking, disk_cache, processes, running, versions
 from rushlight._trace.recording import raise_deferred_errors
 from rushlight._trace.reports import explain
 
@@ -23,6 +25,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--explain", action="store_true", help="at exit, list the lines that flushed and compiled")
     parser.add_argument("--check", nargs="+", metavar="PATH", help="list the torch names used that rushlight lacks")
     parser.add_argument("--version", action="store_true", help="show rushlight's version, JAX's, and the devices")
+    parser.add_argument("--device", help="run a script that never mentions devices on this one, such as cuda")
+    processes.add_options(parser)
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its own arguments")
     return parser
@@ -58,14 +62,49 @@ def main() -> int:
     count = len(options.module or []) + len(options.script)
     if not count:
         parser.error("name a script to run")
+    if problem := processes.problem_with(options):
+        parser.error(problem)
     target, *arguments = sys.argv[-count:]
     if problem := _problem_with(target, is_module):
         print(f"rushlight: {problem}", file=sys.stderr)
         return 1 if is_module else 2
+    if options.worker:
+        return _run_as_worker(options, target, arguments)
+    return processes.supervise(options) if options.nproc else _run(options, target, arguments)
+
+
+def _run_as_worker(options: argparse.Namespace, target: str, arguments: list[str]) -> int:
+    """Join the other ranks before the script can start a backend, and then run it."""
+    runtime = importlib.import_module("rushlight.distributed._runtime")
+    port, rank, size = (int(os.environ[name]) for name in ("MASTER_PORT", "RANK", "WORLD_SIZE"))
+    if size > 1:
+        runtime.connect(os.environ["MASTER_ADDR"], port, rank, size)
+    if options.device:
+        _device.choice.accelerator_index = int(os.environ["LOCAL_RANK"])
+    try:
+        code = _run(options, target, arguments)
+    except SystemExit as request:
+        code = request.code or 0  # type: ignore[assignment]
+        if not isinstance(code, int):
+            print(code, file=sys.stderr)
+            code = 1
+    if code:
+        os._exit(code)  # An orderly exit waits for the other ranks, which may be waiting for this one.
+    return 0
+
+
+def _run(options: argparse.Namespace, target: str, arguments: list[str]) -> int:
+    if options.device:
+        try:
+            _device.set_default_device(options.device)
+        except RuntimeError as error:
+            print(f"rushlight: {error}", file=sys.stderr)
+            return 2
+        _device.moves_implicitly = True
     disk_cache.enable()
     try:
         with explain() if options.explain else contextlib.nullcontext():
-            (running.run_module if is_module else running.run_script)(target, arguments)
+            (running.run_script if options.module is None else running.run_module)(target, arguments)
             raise_deferred_errors()
     except KeyboardInterrupt as error:
         running.report(error)

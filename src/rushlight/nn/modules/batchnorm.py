@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from rushlight._dtypes import float64, int64
@@ -121,7 +122,7 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation of any rank. There is one process, so its batch is already the whole batch."""
+    """Batch normalisation of any rank. In training, the statistics are those of a whole process group's batches."""
 
     def __init__(
         self,
@@ -142,6 +143,14 @@ class SyncBatchNorm(_BatchNorm):
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input (got {input.ndim}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        distributed = sys.modules.get("rushlight.distributed")  # There is no group unless it has been loaded.
+        if not (self.training and distributed and distributed.is_initialized()):
+            return super().forward(input)
+        self._check_input_dim(input)
+        output: Tensor = distributed._batch_norm.normalise(self, input, self._count_batch())
+        return output
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

@@ -1,0 +1,117 @@
+"""An ordinary PyTorch script for two processes, which checks each collective, trains with DDP and saves the weights."""
+
+import argparse
+import contextlib
+import os
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+
+def check_tensor_collectives(rank, device):
+    def own(dtype=torch.float32):
+        return torch.tensor([[1, 6], [2, 3]][rank], dtype=dtype, device=device)
+
+    def room(*shape):
+        return torch.zeros(shape, device=device)
+
+    combined = {"SUM": [3, 9], "PRODUCT": [2, 18], "MIN": [1, 3], "MAX": [2, 6], "BAND": [0, 2], "BXOR": [3, 5]}
+    for name, want in combined.items():
+        x = own(torch.int64)
+        assert dist.all_reduce(x, getattr(dist.ReduceOp, name)) is None and x.tolist() == want, name
+    for dtype in (torch.bfloat16, torch.float64):
+        x = own(dtype)
+        work = dist.all_reduce(x[1], dist.ReduceOp.AVG, async_op=True)
+        assert work.wait() and work.is_completed() and x.tolist() == [rank + 1, 4.5] and x.device == device
+    dist.reduce(x := own(), dst=1)
+    assert x.tolist() == [[1, 6], [3, 9]][rank]
+    dist.broadcast(x := own() > 1, src=1)
+    assert x.tolist() == [True, True]
+    dist.all_gather(rows := [room(2), room(2)], own())
+    assert [row.tolist() for row in rows] == [[1, 6], [2, 3]]
+    dist.all_gather_into_tensor(x := room(4), own())
+    assert x.tolist() == [1, 6, 2, 3]
+    dist.gather(own(), rows := None if rank else [room(2), room(2)])
+    assert rank or torch.stack(rows).tolist() == [[1, 6], [2, 3]]
+    dist.scatter(x := room(2), [own(), -own()] if rank else None, src=1)
+    assert x.tolist() == [[2, 3], [-2, -3]][rank]
+    dist.reduce_scatter(x := room(), list(own()))
+    assert x.item() == [3, 9][rank]
+    dist.all_to_all_single(x := room(2), own())
+    assert x.tolist() == [[1, 2], [6, 3]][rank]
+    with pytest.raises(ValueError, match="needs 2 tensors"):
+        dist.all_gather([room(2)], own())
+
+
+def check_objects_and_groups(rank):
+    assert (dist.get_rank(), dist.get_world_size(), dist.get_backend()) == (rank, 2, "nccl")
+    dist.all_gather_object(found := [None, None], {"text": "é" * 100 * rank})
+    assert found == [{"text": ""}, {"text": "é" * 100}]
+    dist.broadcast_object_list(found := [rank, torch.tensor(rank)], src=1)
+    assert found == [1, 1]
+    dist.gather_object(rank, found := None if rank else [None, None])
+    assert found == [[0, 1], None][rank]
+    last = dist.new_group([1])
+    assert (dist.get_rank(last), dist.get_world_size(last)) == [(-1, -1), (0, 1)][rank]
+    dist.all_reduce(x := torch.ones(1), group=last)
+    assert x.item() == 1
+    dist.barrier()
+
+
+def check_unused_parameters(rank):
+    class Branching(nn.ParameterList):
+        def forward(self, index):
+            return self[index] * 2
+
+    model = DistributedDataParallel(Branching([torch.ones(()) for _ in range(3)]), find_unused_parameters=True)
+    model(rank).backward()
+    assert [p.grad for p in model.parameters()] == [1, 1, None]
+    with pytest.raises(RuntimeError, match="same model across all ranks"):
+        DistributedDataParallel(nn.Linear(1 + rank, 1))
+
+
+def train(rank, world_size, device):
+    torch.manual_seed(0)
+    x, y = torch.randn(40, 2, 16, 6), torch.randint(3, (40, 2, 16))
+    torch.manual_seed(rank)  # DDP must hand out the first rank's weights.
+    net = nn.Sequential(nn.Linear(6, 16, bias=False), nn.BatchNorm1d(16), nn.Tanh(), nn.Linear(16, 3)).to(device)
+    model = DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(net)) if world_size > 1 else net
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    for inputs, targets in zip(x[:, :, rank::world_size].to(device), y[:, :, rank::world_size].to(device), strict=True):
+        optimizer.zero_grad()
+        with model.no_sync() if world_size > 1 else contextlib.nullcontext():
+            nn.functional.cross_entropy(model(inputs[0]), targets[0]).backward()
+        nn.functional.cross_entropy(model(inputs[1]), targets[1]).backward()
+        optimizer.step()
+    return {name: tensor.cpu().numpy() for name, tensor in net.state_dict().items()}
+
+
+def main(rank, output, init_method=None):
+    device = torch.device("cuda", rank) if torch.cuda.is_available() else torch.device("cpu")
+    early = torch.ones(2000, 2000, device=device).sum()
+    assert early.item() == 4e6
+    dist.init_process_group("nccl", init_method, rank=rank if init_method else -1, world_size=2 if init_method else -1)
+    dist.all_reduce(early)
+    assert early.item() == 8e6
+    check_tensor_collectives(rank, device)
+    check_objects_and_groups(rank)
+    check_unused_parameters(rank)
+    np.savez(f"{output}{rank}", **train(rank, 2, device))
+    dist.destroy_process_group()
+    assert not dist.is_initialized()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("output")
+    parser.add_argument("--spawn", metavar="INIT_METHOD")
+    options = parser.parse_args()
+    if options.spawn:
+        torch.multiprocessing.spawn(main, (options.output, options.spawn), nprocs=2)
+    else:
+        assert os.environ["LOCAL_WORLD_SIZE"] == "2" and dist.is_torchelastic_launched()
+        main(int(os.environ["LOCAL_RANK"]), options.output)
