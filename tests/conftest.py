@@ -1,9 +1,20 @@
 import pytest
 import torch
 
+from rushlight._device import resolve
 from rushlight._trace import recording
+from tests import harness
 
 torch.set_num_threads(1)  # The cores are shared between test workers.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where rushlight runs the cases that are compared with PyTorch")
+
+
+def pytest_configure(config):
+    if config.option.device != "cpu":
+        harness.device = resolve(config.option.device)
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import torch
@@ -11,6 +12,9 @@ import rushlight
 from rushlight._trace import settings
 
 TIERS = tuple(settings.Tier)
+
+device = rushlight.device("cpu")
+"""Where rushlight runs each case. `pytest --device` sets it."""
 
 # (relative, absolute): a few units in the last place of each dtype.
 TOLERANCES = {
@@ -82,6 +86,20 @@ def on_tier(tier):
         settings.tier = before
 
 
+@contextlib.contextmanager
+def on_device():
+    """Run as under the launcher's `--device`, but draw from the CPU's generator, whose numbers are PyTorch's."""
+    if device.type == "cpu":
+        yield
+        return
+    with (
+        device,
+        mock.patch("rushlight._device.moves_implicitly", True),
+        mock.patch("rushlight._ops.random.drawing.default_generator_of", lambda place: rushlight.default_generator),
+    ):
+        yield
+
+
 def tensors_in(t, nest):
     if isinstance(nest, t.Tensor):
         return [nest]
@@ -101,7 +119,9 @@ def plain(t, nest, strides=False):
         return {key: plain(t, item, strides) for key, item in nest.items()}
     if isinstance(nest, (tuple, list)):
         return [plain(t, item, strides) for item in nest]
-    return str(nest) if isinstance(nest, (t.dtype, t.device)) else nest
+    if isinstance(nest, (t.dtype, t.device)):
+        return "cpu" if nest is device else str(nest)
+    return nest
 
 
 def gradients(t, outputs, leaves, create_graph):
@@ -163,7 +183,7 @@ def assert_matches_pytorch(case, tiers=TIERS):
     with warnings.catch_warnings(action="ignore"):
         want = assert_raises(torch, case, "PyTorch") if case.raises else observe(torch, case)
     for tier in tiers:
-        with on_tier(tier):
+        with on_tier(tier), on_device():
             if case.raises:
                 assert_raises(rushlight, case, f"the {tier.value} tier")
             else:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -18,11 +17,11 @@ from rushlight._base.state import wrap
 from rushlight._base.viewing import edge_of
 from rushlight._device import CPU, accelerators, from_jax_device, jax_device
 from rushlight._graph.modes import modes
-from rushlight._graph.nodes import transfer
+from rushlight._graph.nodes import arrival
 from rushlight._tensor import Tensor
 from rushlight._trace import xla
 from rushlight._trace.recording import finish
-from rushlight._trace.values import Value
+from rushlight._trace.values import Value, array_type
 
 if TYPE_CHECKING:
     from rushlight.nn import Module
@@ -52,11 +51,10 @@ def shard(tensor: Tensor, mesh: Mesh, *axes: Axes) -> Tensor:
     if len(axes) > tensor.ndim:
         raise ValueError(f"shard: got {len(axes)} axes for a tensor of {tensor.ndim} dimensions")
     value, place = read(tensor), from_jax_device(mesh.devices.flat[0])
-    with jax.enable_x64(True):
-        spread = jax.device_put(finish(value), NamedSharding(Mesh(mesh.devices, mesh.axis_names), PartitionSpec(*axes)))
-    value.donatable, xla.sharding_in_use = False, True  # The two may share a buffer.
-    moved, edge = transfer((value, edge_of(tensor) if modes.grad else None), place)
-    return wrap(Value(moved.type, spread), edge)
+    spread = xla.spread(finish(value), NamedSharding(mesh, PartitionSpec(*axes)))
+    value.donatable = False  # The two may share a buffer.
+    kind, edge = array_type(value.type.shape, value.type.dtype, place), edge_of(tensor) if modes.grad else None
+    return wrap(Value(kind, spread), edge and arrival(kind, edge, tensor.device))
 
 
 def _longest_split(tensor: Tensor, mesh: Mesh, axis: str) -> list[Axes]:

@@ -100,9 +100,8 @@ def test_a_warm_step_is_one_program_and_brings_nothing_to_the_host(monkeypatch):
     assert (counters.hitting.count, counters.compiling.count) == (before[0] + 20, before[1])
     # The error flags of programs that finished several steps ago are all that comes back.
     assert {array.dtype for array in fetched if isinstance(array, jax.Array)} <= {np.dtype(bool)}
-    model(rl.tensor([0, 9], device=SECOND))
     with pytest.raises(IndexError):
-        layers[0].weight.tolist()
+        model(rl.tensor([0, 9], device=SECOND)).tolist()
 
 
 def train(prepare, split=lambda batch: batch.cuda()):
@@ -174,7 +173,7 @@ def test_a_tensor_over_two_axes():
     assert shares(spread) == [4] * 4 and spread.device == FIRST and spread.shape == (4, 4)
     (spread @ rl.from_jax(spread.jax())).sum().backward()
     assert x.grad.tolist() == [[6, 22, 38, 54]] * 4
-    with pytest.raises(ValueError, match="divisible"):
+    with pytest.raises(ValueError, match=r"evenly divi|divisible"):
         shard(rl.ones(3), mesh, "rows")
     with pytest.raises(ValueError, match="from 4 devices"):
         make_mesh(data=5)
@@ -183,4 +182,5 @@ def test_a_tensor_over_two_axes():
 def test_tensors_on_different_meshes_can_be_pending_together():
     wide, narrow = (shard(rl.ones(4), make_mesh(data=size), "data") for size in (4, 2))
     a, b = wide + 1, narrow + 2
-    assert (a * b).tolist() == [6] * 4
+    explicit = jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Explicit,), devices=jax.devices()[1:])
+    assert (a * b * shard(rl.ones(4), explicit, "x")).tolist() == [6] * 4

@@ -63,11 +63,15 @@ def check_objects_and_groups(rank):
 
 
 def check_unused_parameters(rank):
-    class Branching(nn.ParameterList):
-        def forward(self, index):
-            return self[index] * 2
+    class Branching(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.choices = nn.ParameterList([torch.ones(()) for _ in range(3)])
 
-    model = DistributedDataParallel(Branching([torch.ones(()) for _ in range(3)]), find_unused_parameters=True)
+        def forward(self, index):
+            return self.choices[index] * 2
+
+    model = DistributedDataParallel(Branching(), find_unused_parameters=True)
     model(rank).backward()
     assert [p.grad for p in model.parameters()] == [1, 1, None]
     with pytest.raises(RuntimeError, match="same model across all ranks"):

@@ -230,9 +230,11 @@ def transfer(variable: Gradient, place: device) -> Gradient:
     if isinstance(data, jax.Array) and kind.form is not Form.TRACER:
         data, value.donatable = xla.put(data, place), False  # The two may share a buffer.
     # An ndarray goes to its device with the first program that reads it.
-    moved = Value(kind, data)
-    if edge is None:
-        return moved, None
+    return Value(kind, data), edge and arrival(kind, edge, value.type.device)
+
+
+def arrival(kind: ArrayType, edge: Edge, source: device) -> Edge:
+    """Return the history of a value of type `kind` that has come from `source`, where its history was `edge`."""
     node = Transfer("to", (kind,), (edge,))
-    node.source = value.type.device
-    return moved, (node, 0)
+    node.source = source
+    return node, 0

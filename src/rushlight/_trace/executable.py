@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import NamedSharding, PartitionSpec
 
 from rushlight import _dtypes
 from rushlight._device import CPU
@@ -74,11 +73,11 @@ class Executable:
         step, arguments = convention.function(program, KEEPING_NAN if quick else None)
         self._shardings: list[Any] = []
         if program.shardings:
-            everywhere = NamedSharding(next(filter(None, program.shardings)).mesh, PartitionSpec())
-            self._shardings = [program.shardings[i] or everywhere for i in convention.donated + convention.borrowed]
+            spreads, everywhere = xla.on_one_mesh(program.shardings)
+            self._shardings = [spreads[i] or everywhere for i in convention.donated + convention.borrowed]
             self._shardings += [everywhere] * len(convention.packs)
             # An updated input stays spread as it was. XLA chooses for the other results.
-            kept = {slot: program.shardings[index] for index, slot in program.successors.items()}
+            kept = {slot: spreads[index] for index, slot in program.successors.items()}
             placed: Any = (
                 self._shardings,
                 [kept.get(slot) for slot in convention.results] + [None] * bool(program.checks),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from rushlight._device import CPU, device, jax_device
 from rushlight._trace import allocator, counters
@@ -63,6 +63,30 @@ def put(array: Any, place: device) -> jax.Array:
 def spread_of(data: Any) -> jax.sharding.Sharding | None:
     """Return the sharding of an array that lies on several devices."""
     return data.sharding if isinstance(data, jax.Array) and len(data.sharding.device_set) > 1 else None
+
+
+def on_one_mesh(shardings: Sequence[Any]) -> tuple[list[NamedSharding | None], NamedSharding]:
+    """Return the shardings that have the widest one's devices, with automatic axes, and one that copies to all."""
+    widest = max(filter(None, shardings), key=lambda found: (found.num_devices, isinstance(found, NamedSharding)))
+    named = isinstance(widest, NamedSharding)
+    devices = list(widest.mesh.devices.flat) if named else sorted(widest.device_set, key=lambda found: found.id)
+    fitting = [
+        NamedSharding(Mesh(found.mesh.devices, found.mesh.axis_names), found.spec)
+        if isinstance(found, NamedSharding) and list(found.mesh.devices.flat) == devices
+        else None
+        for found in shardings
+    ]
+    mesh = next((found.mesh for found in fitting if found), None) or Mesh(devices, ("devices",))
+    return fitting, NamedSharding(mesh, PartitionSpec())
+
+
+def spread(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:
+    """Return `array` laid over several devices. The result may share memory with it."""
+    global sharding_in_use
+    sharding_in_use = True
+    with jax.enable_x64(True):
+        moved: jax.Array = jax.device_put(array, sharding)
+    return moved
 
 
 def compile_function(

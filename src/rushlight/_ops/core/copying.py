@@ -22,6 +22,8 @@ from rushlight._graph.modes import modes
 from rushlight._graph.nodes import transfer
 from rushlight._ops.core.options import TensorOptions
 from rushlight._ops.core.views import broadcast_to
+from rushlight._trace import xla
+from rushlight._trace.values import Value, array_type
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -124,7 +126,23 @@ def _copy_(self: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Te
         src = broadcast_to(src, self._type.shape)
     if modes.grad and self._origin is None and (self._edge or edge_of(src)):
         src = replacing(self, moved(src, self._type.device))
+    elif xla.sharding_in_use and self._window is None:
+        src = _spread_like(self, src)
     return overwrite(self, src)
+
+
+def _spread_like(target: Tensor, src: Tensor) -> Tensor:
+    """Return `src` sharded as `target` is, so that loading a checkpoint leaves each device with only its share."""
+    sharding = xla.spread_of(getattr(target._storage.value, "data", None))
+    if sharding is None:
+        return src
+    value = read(src)
+    if value.data is None:
+        return replacing(target, moved(src, target.device))
+    value.donatable = False  # The two may share a buffer.
+    kind = array_type(value.type.shape, value.type.dtype, target.device)
+    spread = wrap(Value(kind, xla.spread(value.data, sharding)))
+    return spread if kind is target._type else replacing(target, spread)
 
 
 def require_fits(number: Any, kind: dtype) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import get_opaque_trace_state
 
+from rushlight import _device
 from rushlight._base import TensorBase, create, from_host, overwrite, peek
 from rushlight._base.writing import refuse_overlap
 from rushlight._device import CPU, META, device
@@ -113,7 +114,7 @@ def _chosen(generator: Generator | None, place: device) -> Any:
         return default_generator if place is CPU else default_generator_of(place)
     if not isinstance(generator, Generator):
         raise TypeError(f"argument 'generator' must be torch.Generator, not {type(generator).__name__}")
-    if generator.device.type != place.type:
+    if generator.device.type != place.type and not (_device.moves_implicitly and generator.device is CPU):
         raise RuntimeError(f"Expected a '{place.type}' device type for generator but found '{generator.device.type}'")
     return generator
 
@@ -135,13 +136,13 @@ def draw(
         return create(_draw, place, *keys(generator, place), *operands, recipe=recipe, shape=shape, kind=kind, **static)
     _refuse_inside_jit()
     chosen = _chosen(generator, place)
-    if place is not CPU:
+    if chosen.device is not CPU:
         with chosen._lock:
             key = chosen._stream.advance()
         return create(_draw, place, *key, *operands, recipe=recipe, shape=shape, kind=kind, **static)
     arrays = [peek(operand) if isinstance(operand, TensorBase) else operand for operand in operands]
     with chosen._lock, np.errstate(all="ignore"):
-        return from_host(np.asarray(_follow(recipe, chosen._stream, shape, kind, *arrays, **static), order="C"))
+        return from_host(np.asarray(_follow(recipe, chosen._stream, shape, kind, *arrays, **static), order="C"), place)
 
 
 def draw_for(

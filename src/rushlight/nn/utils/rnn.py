@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from rushlight import _device
 from rushlight._base import from_host, peek
 from rushlight._device import CPU
 from rushlight._ops.core.construction import as_tensor
@@ -99,7 +100,8 @@ def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Drop the padding from a batch. Reads `lengths`, since the result's shape depends on them."""
-    lengths = as_tensor(lengths, device=None if isinstance(lengths, Tensor) else CPU).long()
+    stays = isinstance(lengths, Tensor) and not _device.moves_implicitly
+    lengths = as_tensor(lengths, device=None if stays else CPU).long()
     input = input.transpose(0, 1) if batch_first else input
     if lengths.ndim != 1 or lengths.device is not CPU:
         raise RuntimeError(
