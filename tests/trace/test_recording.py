@@ -29,7 +29,7 @@ class Training:
 
     def __init__(self, by_hand=False):
         t.manual_seed(0)
-        self.model = t.nn.Sequential(t.nn.Embedding(20, 8), t.nn.Linear(8, 16), t.nn.ReLU(), t.nn.Linear(16, 20))
+        self.model = t.nn.Sequential(t.nn.Embedding(20, 8), t.nn.Linear(8, 64), t.nn.ReLU(), t.nn.Linear(64, 20))
         self.optimizer = None if by_hand else t.optim.AdamW(self.model.parameters())
         self.data, self.count = t.randint(20, (500,)), 0
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -80,7 +81,12 @@ class Storage:
 
     def whole(self) -> Window:
         """Return the window that shows the value as it is."""
-        return Window(self.order, dense(self.type.shape, self.order), self.type.dtype, 0, False)
+        return _whole(self.type, self.order)
+
+
+@functools.lru_cache(maxsize=4096)
+def _whole(kind: ArrayType, order: Shape | None) -> Window:
+    return Window(order, dense(kind.shape, order), kind.dtype, 0, False)
 
 
 class Origin:
@@ -160,7 +166,7 @@ def nest(fresh: Tensor, order: Shape | None) -> Tensor:
 
 def window_of(tensor: TensorBase) -> Window:
     """Return the part of its storage that a tensor shows."""
-    return tensor._window or tensor._storage.whole()
+    return tensor._window or _whole(tensor._storage.type, None)
 
 
 def is_whole(window: Window, kind: ArrayType) -> bool:

@@ -102,6 +102,11 @@ class Program:
         return {origins[slot]: slot for slot in self.outputs if slot in origins}
 
     @cached_property
+    def is_worth_donating(self) -> bool:
+        """Whether the inputs that outputs replace are large enough to be worth updating in place."""
+        return sum(self.input_types[index].nbytes for index in self.successors) >= _WORTH_OVERWRITING
+
+    @cached_property
     def overwritten(self) -> list[int]:
         """The large inputs that the interpreter would rather write into than copy."""
         firsts = {~step.operands[0] for step in self.steps if step.operands and step.signature.overwrites}

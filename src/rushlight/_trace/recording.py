@@ -42,6 +42,9 @@ class Phase(Enum):
     UPDATE = "backward has finished, so the next op that records a gradient starts a new step"
 
 
+_RECORD, _GRADIENT = Route.RECORD, Phase.GRADIENT  # Naming an enum's member costs a tenth of recording an op.
+
+
 class Check(NamedTuple):
     """An error to raise if a pending boolean turns out true."""
 
@@ -94,11 +97,11 @@ _thread = _Thread()
 
 def apply(signature: Signature, operands: Sequence[Value], differentiable: bool = False) -> list[Value]:
     """Return the results of an op, which usually are pending."""
-    if signature.route is not Route.RECORD:
+    if signature.route is not _RECORD:
         if signature.route is not Route.INDEX or are_at_hand(operands):
             return _apply_at_once(signature, operands)
     trace = _thread.traces[signature.device]
-    if differentiable and trace.phase is not Phase.GRADIENT:
+    if differentiable and trace.phase is not _GRADIENT:
         trace = _begin_step(trace)
     node: list[Any] = [signature]
     for value in operands:
@@ -126,7 +129,7 @@ def are_at_hand(values: Sequence[Value]) -> bool:
     for value in values:
         if value.data is None:
             return False
-    return settings.tier is not settings.Tier.FUSED
+    return settings.tier is None or settings.tier is settings.Tier.INTERPRETED
 
 
 def _apply_at_once(signature: Signature, operands: Sequence[Value]) -> list[Value]:
@@ -282,7 +285,7 @@ def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Che
     program = cache.program_for(nodes, *slots, shardings if any(shardings) else (), trace.device)
     executable, compiles = program.executable, False
     if executable is None:
-        if owner:
+        if owner and program.is_worth_donating:
             program.consumed |= {i: slot for i, slot in program.successors.items() if is_unheld(inputs, i)}
         if compiles := cache.is_hot(program):
             executable = Executable(program)

@@ -46,7 +46,7 @@ class _Box(NamedTuple):
 
     def fits(self, offset: int) -> bool:
         """Tell whether the slice that starts at `offset` stays inside the box along every axis."""
-        for size, stride, span in zip(self.shape, self.strides, self.spans, strict=True):
+        for size, stride, span in zip(self.shape, self.strides, self.spans):  # noqa: B905  (Keywords are slow.)
             if offset // stride % size + span > size:
                 return False
         return True
@@ -242,13 +242,22 @@ class Spread(Signature):
 
 def window_op(window: Window, source: ArrayType, update: ArrayType | None = None) -> tuple[Signature, list[Value]]:
     """Return the op that reads `window` of `source`, or writes `update` there, and the operands that it adds."""
+    if not window.moves:
+        return _fixed_window_op(window, source, update), []
+    return _window_op(window, source, update), [Value(NUMBER_TYPES[int], window.offset)]
+
+
+def _window_op(window: Window, source: ArrayType, update: ArrayType | None) -> Signature:
     order, layout, kind, offset, moves = window
     box: _Box | None = _box(layout, source.nbytes // kind.itemsize) if layout.numel else None
     if box is not None and not box.fits(offset):
         box = None
     key = (WindowOp, source, update, order, layout.shape, layout.strides, kind, None if moves else offset, box is None)
-    signature = recent.get(key)
+    signature: Signature | None = recent.get(key)
     if signature is None:
         operands = (source, *([update] if update else []), *([NUMBER_TYPES[int]] if moves else []))
         signature = intern(key, WindowOp, operands, window, box, update is not None)
-    return signature, [Value(NUMBER_TYPES[int], offset)] if moves else []
+    return signature
+
+
+_fixed_window_op = functools.lru_cache(maxsize=1024)(_window_op)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, make_single_device_sharding
 
 from rushlight._device import CPU, device, jax_device
 from rushlight._trace import allocator, counters
@@ -50,7 +50,7 @@ def _cpu_options() -> dict[str, Any]:
 def placement(place: device) -> jax.sharding.Sharding:
     """Return the sharding that puts an array on `place`."""
     allocator.keep_freed_memory()  # Before the backend starts its threads.
-    return SingleDeviceSharding(jax_device(place))
+    return make_single_device_sharding(jax_device(place))
 
 
 def put(array: Any, place: device) -> jax.Array:

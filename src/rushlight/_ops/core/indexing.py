@@ -30,10 +30,10 @@ from rushlight._base.promotion import AS_GIVEN
 from rushlight._base.reading import read
 from rushlight._ops.core.construction import tensor
 from rushlight._ops.core.copying import fill_, moved, require_fits
-from rushlight._ops.core.slicing import select
+from rushlight._ops.core.slicing import part, select
+from rushlight._ops.core.subscripts import Part, Pick, Span, can_move, subscript
 from rushlight._ops.core.views import reshape
 from rushlight._shapes import Shape, broadcast
-from rushlight._trace.layout import Layout, strided
 from rushlight._trace.values import Form
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ _MASK_TYPES = (_dtypes.bool_, _dtypes.uint8)
 
 
 def _normalised(item: Any) -> Any:
-    """Return one part of an index as an int, a slice, `None`, `...` or a tensor."""
-    if item is None or item is Ellipsis or type(item) in (int, slice):
+    """Return one part of an index that is not a slice as an int, `None`, `...` or a tensor."""
+    if item is None or item is Ellipsis or type(item) is int:
         return item
     if isinstance(item, (bool, np.bool_, Sequence, np.ndarray, range, jax.Array)) and not isinstance(item, str):
         item = tensor(item, device="cpu")
@@ -78,57 +78,37 @@ def _as_items(key: Any) -> Sequence[Any]:
     return key if isinstance(key, list) and len(key) < 32 and any(isinstance(item, nested) for item in key) else (key,)
 
 
+def _span(item: slice) -> Span:
+    start, stop, step = item.start, item.stop, item.step
+    return (
+        None if start is None else operator.index(start),
+        None if stop is None else operator.index(stop),
+        None if step is None else operator.index(step),
+    )
+
+
 def _split_index(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
     """Return the view that the basic parts of `key` give, and what remains to be picked from it."""
-    items, sizes = [_normalised(item) for item in _as_items(key)], input._type.shape
-    used = sum([item.ndim if _is_mask(item) else item is not None and item is not Ellipsis for item in items])
-    if used > len(sizes):
-        raise IndexError(f"too many indices for tensor of dimension {len(sizes)}")
-    axes: list[tuple[int, int, int]] = []  # For each dimension of the view: its source, size and step (0 if new).
-    starts: list[tuple[int, int]] = []
-    picks: Picks = {}
-    dim, moves, name = 0, False, "alias"
-    for item in items:
-        whole = 0
-        if type(item) is int:
-            if not -sizes[dim] <= item < sizes[dim]:
-                raise IndexError(f"index {item} is out of bounds for dimension {dim} with size {sizes[dim]}")
-            starts.append((dim, item % sizes[dim]))
-            dim, moves, name = dim + 1, True, "select"
-        elif type(item) is slice:
-            start, stop, step = item.indices(sizes[dim])
-            if step < 0:
-                raise ValueError("step must be greater than zero; use flip() to reverse a dimension")
-            axes.append((dim, len(range(start, stop, step)), step))
-            starts.append((dim, start))
-            # With both ends given, as in x[i:i+n], the slice can move without changing shape.
-            moves = moves or (item.start is not None and item.stop is not None and (item.start < 0) == (item.stop < 0))
-            dim, name = dim + 1, "slice" if name == "alias" or item != slice(None) else name
-        elif item is None:
-            axes.append((dim, 1, 0))
-            name = "unsqueeze"
-        elif item is Ellipsis:
-            whole, used = len(sizes) - used, len(sizes)
-        elif _is_mask(item) and not item.ndim:
-            picks[len(axes)] = reshape(item, (1,))
-            axes.append((dim, 1, 0))
-            name = "unsqueeze"
-        else:
-            picks[len(axes)], whole = item, item.ndim if _is_mask(item) else 1
-        if whole:
-            axes += [(source, sizes[source], 1) for source in range(dim, dim + whole)]
-            dim += whole
-    if picks and name == "alias":
-        return input, picks
-    axes += [(source, sizes[source], 1) for source in range(dim, len(sizes))]
-    shape = tuple([size for _, size, _ in axes])
-
-    def place(layout: Layout) -> tuple[Layout, int]:
-        old = layout.strides
-        strides = [old[d] * (step or sizes[d]) if d < len(old) else 1 for d, _, step in axes]
-        return strided(shape, tuple(strides)), sum([old[d] * start for d, start in starts])
-
-    return view_of(input, name, place, moves), picks
+    sizes = input._type.shape
+    if type(key) is int and sizes:
+        return select(input, 0, key), {}
+    if type(key) is slice and key.step is None and sizes:  # A batch, whose bounds are seldom the same twice.
+        start, stop, _ = _span(key)
+        rows = range(sizes[0])[start:stop]
+        return part(input, "slice", 0, rows.start, len(rows), can_move(start, stop)), {}
+    parts: list[Part] = []
+    tensors = []
+    for item in _as_items(key):
+        item = _span(item) if type(item) is slice else _normalised(item)
+        if isinstance(item, TensorBase._concrete):
+            tensors.append(item if item.ndim or not _is_mask(item) else reshape(item, (1,)))
+            item = Pick(item.ndim if _is_mask(item) else 1)
+        parts.append(item)
+    plan = subscript(sizes, tuple(parts))
+    if not tensors:
+        return view_of(input, plan.name, plan.place, plan.moves), {}
+    view = input if plan.name == "alias" else view_of(input, plan.name, plan.place, plan.moves)
+    return view, dict(zip(plan.picks, tensors, strict=True))
 
 
 @any_size
@@ -189,8 +169,6 @@ def _index(array: Any, *indices: Any, xp: Any, dims: Shape) -> Any:
 
 def _getitem(self: Tensor, key: Any) -> Tensor:
     """Return a view for integers and slices, and a copy for index tensors and masks. A mask flushes."""
-    if type(key) is int and self._type.ndim:
-        return select(self, 0, key)
     view, picks = _split_index(self, key)
     if not picks:
         return view
@@ -267,7 +245,7 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
 
 def _setitem(self: Tensor, key: Any, value: Any) -> None:
     """Write `value`, broadcast, at the places that `key` selects."""
-    view, picks = (select(self, 0, key), {}) if type(key) is int and self._type.ndim else _split_index(self, key)
+    view, picks = _split_index(self, key)
     kind = view._type
     if isinstance(value, (bool, int, float, complex, np.number, np.bool_)):
         if not picks:
