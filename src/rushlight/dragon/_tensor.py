@@ -185,9 +185,9 @@ class Tensor(DialectTensor):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if args and isinstance(args[0], str):
-            outline, name, symbolic = _parameters(*args[1:], **{"name": args[0], "symbolic": True}, **kwargs)
-        else:
-            outline, name, symbolic = _parameters(*args, **kwargs)
+            kwargs = dict(name=args[0], symbolic=True, **kwargs)
+            args = args[1:]
+        outline, name, symbolic = _parameters(*args, **kwargs)
         if not symbolic and not outline.has_shape:
             raise ValueError(f"Tensor: a concrete tensor needs every size, got {outline.shape}; or pass symbolic=True")
         sizes: Any = outline.shape
