@@ -1,5 +1,6 @@
 """Carries samples from PyTorch to rushlight, and compares what comes back."""
 
+import dataclasses
 import functools
 import inspect
 import pkgutil
@@ -115,6 +116,9 @@ def carry(thing, seen=None, device="cpu"):
         return rushlight.device(str(thing))
     if isinstance(thing, torch.Generator):
         return rushlight.Generator().manual_seed(thing.initial_seed())
+    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
+        fields = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
+        return counterpart(type(thing))(**carry(fields))
     if isinstance(thing, torch.nn.Module):
         return _module(thing)
     return counterpart(thing) if inspect.isroutine(thing) or isinstance(thing, (type, functools.partial)) else thing

@@ -62,7 +62,8 @@ def has_defined_values(op):
     return not op.has_nondeterministic_output and not op.name.startswith("resize_")  # New memory holds anything.
 
 
-def _ours(op):
+def ours(op):
+    """Return rushlight's function for an entry."""
     if isinstance(op.op, types.FunctionType) and op.op.__module__.startswith("torch.testing"):
         return counterpart(op.op)
     is_method = op.name.startswith("__") or op.op is getattr(torch.Tensor, op.name, None)
@@ -77,7 +78,7 @@ def _compare_with(oracle, op, sample, dtype, device):
 
     def call():
         rushlight.manual_seed(0)
-        return _ours(op)(*mine[0], **mine[1])
+        return ours(op)(*mine[0], **mine[1])
 
     torch.manual_seed(0)
     try:
@@ -117,7 +118,7 @@ def _check_error(op, sample, mine):
     try:
         op.op(sample.input, *sample.args, **sample.kwargs)
     except Exception as error:
-        fn, (arguments, keywords) = _ours(op), mine.result()
+        fn, (arguments, keywords) = ours(op), mine.result()
         expect_error(lambda: fn(*arguments, **keywords), type(error), error)
 
 

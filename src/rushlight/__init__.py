@@ -64,6 +64,8 @@ from rushlight._ops.exchange.public import *
 from rushlight._ops.linear.public import *
 from rushlight._ops.neural.public import *
 from rushlight._ops.pointwise.public import *
+from rushlight._ops.random.continuous import sample_dirichlet as _sample_dirichlet  # noqa: F401
+from rushlight._ops.random.continuous import standard_gamma as _standard_gamma  # noqa: F401
 from rushlight._ops.random.public import *
 from rushlight._ops.reduction.public import *
 from rushlight._ops.spatial.public import *

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rushlight import linalg
-from rushlight._base import from_host
-from rushlight._ops.random.public import randperm
+from rushlight._base import from_host as _from_host
+from rushlight._ops.random.public import randperm as _randperm
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 
@@ -119,7 +119,7 @@ def _require_rank(name: str, tensor: Tensor, lowest: int, highest: float = math.
 def eye_(tensor: Tensor) -> Tensor:
     """Make a matrix the identity, so that a linear layer passes on as many inputs as it can."""
     _require_rank("eye_", tensor, 2, 2)
-    return tensor.copy_(from_host(np.eye(tensor.shape[0], tensor.shape[1], dtype=bool)))
+    return tensor.copy_(_from_host(np.eye(tensor.shape[0], tensor.shape[1], dtype=bool)))
 
 
 @no_grad()
@@ -132,7 +132,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     delta = np.zeros(tensor.shape, bool)
     centre: Any = (..., *[size // 2 for size in kernel])
     delta[centre] = np.tile(np.eye(outputs // groups, inputs, dtype=bool), (groups, 1))
-    return tensor.copy_(from_host(delta))
+    return tensor.copy_(_from_host(delta))
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
@@ -204,7 +204,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any =
     rows, columns = tensor.shape
     tensor.normal_(0, std, generator=generator)
     for column in range(columns):
-        tensor[randperm(rows)[: math.ceil(sparsity * rows)], column] = 0
+        tensor[_randperm(rows)[: math.ceil(sparsity * rows)], column] = 0
     return tensor
 
 

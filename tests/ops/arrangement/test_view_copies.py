@@ -4,6 +4,7 @@ import rushlight
 from tests.harness import Case, assert_matches_pytorch, floats, ints
 
 CASES = {
+    "as-strided-in-place": Case(lambda t, x: t.as_strided_(x, (2, 2), (1, 2), 1) is x, floats(6, grad=False)),
     "copies": Case(
         lambda t, x: [
             copy.mul_(2)

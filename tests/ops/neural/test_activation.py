@@ -46,6 +46,9 @@ CASES = {
     "prelu": Case(lambda t, x, w: [t.prelu(x, w), x[0, 0].prelu(w[0])], floats(2, 3, 2), floats(3)),
     "rrelu-draws-for-negatives-only": Case(lambda t, x: [t.rrelu(x, training=True), t.rand(2)], floats(9)),
     "prelu-wrong-channels": Case(lambda t, x, w: t.prelu(x, w), floats(2, 3), floats(2), raises=RuntimeError),
+    "rrelu-from-a-generator": Case(
+        lambda t, x: t.rrelu(x, training=True, generator=t.Generator().manual_seed(3)), floats(6)
+    ),
     "gelu-unknown-form": functional(lambda F, x: F.gelu(x, approximate="fast"), floats(2), raises=RuntimeError),
     "glu-odd-size": functional(lambda F, x: F.glu(x), floats(3), raises=RuntimeError),
     "elu-of-integers": functional(lambda F, x: F.elu(x), ints(3), raises=NotImplementedError),

@@ -12,6 +12,7 @@ CASES = {
     "squared-magnitude": Case(lambda t, z: abs(z) ** 2, exactly([1 + 2j], "complex64")),
     "abs-in-place-on-complex": Case(lambda t, z: z.abs_(), floats(2, dtype="complex64"), raises=RuntimeError),
     "decimals": Case(lambda t, x: (x.round(decimals=2), x.round(decimals=-1)), floats(5, low=-99, high=99)),
+    "cast-to-bytes-wraps": Case(lambda t, x: x.to(t.uint8), exactly([-1.0, 300.0, 2.9])),
     "copysign": Case(lambda t, x, y: x.copysign(y), *every_pair([-2.0, -0.0, 0.0, 3.0])),
     "heaviside": Case(lambda t, x: x.heaviside(t.tensor(0.25)), exactly(EDGES, grad=False)),
     "heaviside-dtypes": Case(lambda t, x: x.heaviside(x.float()), ints(2), raises=RuntimeError),

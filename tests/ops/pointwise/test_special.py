@@ -92,3 +92,8 @@ def test_every_special_function_exists():
 
 def test_lgamma_is_exactly_zero_at_its_roots():
     assert_matches_pytorch(Case(lambda t, x: x.lgamma() == 0, exactly([1.0, 2.0, 3.0])))
+
+
+def test_argument_may_be_called_x():
+    case = Case(lambda t, x: (t.special.airy_ai(x=x), t.special.legendre_polynomial_p(x=x, n=2)), exactly([0.5]))
+    assert_matches_pytorch(case)

@@ -70,3 +70,10 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+def test_private_samplers_that_libraries_call():
+    def draws(t, concentration):
+        return t._standard_gamma(concentration) > 0, t._sample_dirichlet(concentration).sum(-1)
+
+    assert_matches_pytorch(Case(draws, floats(2, 3, low=0.5, grad=False)))

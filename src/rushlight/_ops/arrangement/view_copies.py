@@ -48,6 +48,11 @@ def detach_copy(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _copied(input.detach(), out)
 
 
+def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+    """Give `input` itself these sizes, strides and offset in its storage."""
+    return input.as_strided_(size, stride, storage_offset)
+
+
 def as_strided_copy(
     input: Tensor,
     size: Sequence[int],
@@ -65,8 +70,8 @@ def diagonal_copy(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, 
     return _copied(input.diagonal(offset, dim1, dim2), out)
 
 
-def expand_copy(input: Tensor, size: Sequence[int], *, out: Tensor | None = None) -> Tensor:
-    """Return a copy of what `expand` shows."""
+def expand_copy(input: Tensor, size: Sequence[int], *, implicit: bool = False, out: Tensor | None = None) -> Tensor:
+    """Return a copy of what `expand` shows. `implicit` only labels the call in PyTorch's traces."""
     return _copied(input.expand(size), out)
 
 

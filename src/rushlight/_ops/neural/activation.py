@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -136,13 +136,8 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return with_layout_of(record(_prelu_kernel, *autocast_lower(input, weight)), input)
 
 
-def rrelu(
-    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
-) -> Tensor:
-    """Multiply negative elements by slopes drawn between `lower` and `upper`, or by their mean outside training.
-
-    Flushes when training on the CPU, because only the negative elements draw from the random stream.
-    """
+def randomly_leaky(input: Tensor, lower: float, upper: float, training: bool, generator: Any, inplace: bool) -> Tensor:
+    """Return `rrelu` with slopes from `generator`."""
     if lower > upper:
         raise RuntimeError(f"rrelu: the lower bound {lower} must not exceed the upper bound {upper}")
     if not training:
@@ -150,13 +145,25 @@ def rrelu(
     require_kind("rrelu", input, "f")
     negative = input <= 0
     count = int(negative.sum()) if input.device is CPU else input.numel()
-    draws = input.new_empty(count, dtype=float64).uniform_(lower, upper).to(input.dtype)
+    draws = input.new_empty(count, dtype=float64).uniform_(lower, upper, generator=generator).to(input.dtype)
     return maybe_in_place(input, input * input.new_ones(input.shape).masked_scatter(negative, draws), inplace)
 
 
-def rrelu_(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """Multiply negative elements by slopes drawn between `lower` and `upper`, or by their mean outside training.
+
+    Flushes when training on the CPU, because only the negative elements draw from the random stream.
+    """
+    return randomly_leaky(input, lower, upper, training, None, inplace)
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, generator: Any = None
+) -> Tensor:
     """Like `rrelu`, but in place."""
-    return rrelu(input, lower, upper, training, True)
+    return randomly_leaky(input, lower, upper, training, generator, True)
 
 
 def _elu(x: Array, alpha: Array | float, stretch: Array | None = None) -> Array:

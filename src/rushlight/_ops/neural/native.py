@@ -7,7 +7,7 @@ Reductions and modes are numbers here, and a loss is by default not reduced, wha
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rushlight._base import into
 from rushlight._ops.neural import activation, ctc, distance, normalization, regression
@@ -39,9 +39,11 @@ def threshold(input: Tensor, threshold: float, value: float, *, out: Tensor | No
     return into(out, activation.threshold(input, threshold, value), input)
 
 
-def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Tensor:
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, generator: Any = None
+) -> Tensor:
     """Multiply negative elements by slopes drawn between `lower` and `upper`, or by their mean outside training."""
-    return activation.rrelu(input, lower, upper, training)
+    return activation.randomly_leaky(input, lower, upper, training, generator, False)
 
 
 def _rate(p: float) -> float:

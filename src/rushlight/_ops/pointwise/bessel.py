@@ -11,9 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rushlight._base import (
-    inplace,
-)
+from rushlight._base import inplace, numpy_keywords
 from rushlight._ops.pointwise.helpers import REAL, of_tensors, require_tensors, with_tangents
 
 if TYPE_CHECKING:
@@ -176,21 +174,25 @@ def modified_bessel_k1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _without_gradient(_modified_k, input, out, order=1, scaled=False)
 
 
+@numpy_keywords
 def scaled_modified_bessel_k0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `exp(input) * modified_bessel_k0(input)` without underflow."""
     return _without_gradient(_modified_k, input, out, order=0, scaled=True)
 
 
+@numpy_keywords
 def scaled_modified_bessel_k1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `exp(input) * modified_bessel_k1(input)` without underflow."""
     return _without_gradient(_modified_k, input, out, order=1, scaled=True)
 
 
+@numpy_keywords
 def spherical_bessel_j0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `sin(input) / input`, which is one at zero."""
     return _without_gradient(_spherical_j0, input, out)
 
 
+@numpy_keywords
 def airy_ai(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the Airy function that decays to the right."""
     return _without_gradient(_airy_ai, input, out)

@@ -64,10 +64,10 @@ def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return of_tensors(_abs, input, promote=COMMON, out=out)
 
 
-def _abs_(self: Tensor) -> Tensor:
+def _abs_(input: Tensor) -> Tensor:
     """Like `abs`, but in place, which rules out complex tensors."""
-    require_kind("abs_", self, "if")
-    return overwrite(self, abs(self))
+    require_kind("abs_", input, "if")
+    return overwrite(input, abs(input))
 
 
 def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
