@@ -15,6 +15,7 @@ import torch
 import rushlight
 from conformance import ops
 from conformance.bridge import carry, tensors_in
+from rushlight._ops.aten import AtenMethods
 from tests.harness import TIERS, assert_same, on_tier, plain
 
 SPACES = [
@@ -31,18 +32,18 @@ SPACES = [
 ]
 
 OUT_OF_SCOPE = {
-    "sparse and nested": ".*sparse.* (c?(col|row)_)?indices(_copy)? values(_copy)? .*coalesce.* [dh]?smm h?spmm s(sp)?addmm "
-    "native_norm to_padded_tensor lobpcg",
+    "sparse and nested": ".*sparse.* (c?(col|row)_)?indices(_copy)? values(_copy)? .*coalesce.* [dh]?smm h?spmm "
+    "s(sp)?addmm native_norm to_padded_tensor lobpcg",
     "quantized": ".*quantize.* .*_quant q_.* qscheme int_repr choose_qparams_optimized (scaled_)?grouped_mm scaled_mm",
     "one vendor's": "(cudnn|miopen|mkldnn|fbgemm)_.* to_mkldnn batch_norm_.* record_stream "
     ".*(ipu|xla|xpu|mtia|vulkan).*",
     "compiler": "sym_.* parse_.* import_ir_.* .*type_comment unify_type_list fork wait cond while_loop slice_inverse",
+    "settings": "autocast_..crement_nesting set_autocast_(cache|cpu|gpu)_.* .*warn_always.* get_device_module",
     "internal or retired": ".*torch_function.* boolean_dispatch assert_int_or_pair classproperty get_file_path "
     "prepare_multi.* profiler_allow.* init_num_threads thread_safe_generator compiled_with_cxx11_abi from_file "
-    "const_data_ptr module_load index reinforce is_distributed factory_kwargs Container autocast_..crement_nesting "
-    "set_autocast_(cache|cpu|gpu)_.* .*warn_always.*",
+    "const_data_ptr module_load index reinforce is_distributed factory_kwargs Container",
 }
-OUR_OWN = {"explain", "from_jax", "jax", "load_ipython_extension", "metrics"}
+OUR_OWN = {"explain", "from_jax", "jax", "load_ipython_extension", "metrics", *dir(AtenMethods)}
 # Keywords that the oracle's stubs declare and rushlight refuses. Most name an argument that is given by position.
 REFUSED = {
     "": {
@@ -102,7 +103,8 @@ def their_keywords(path, name, function):
     if path in (".linalg", ".fft", ".special"):
         schemas = getattr(torch.ops.aten, function.__name__)._schemas.values()
         overloads = [[one.name for one in schema.arguments if not one.is_out] for schema in schemas]
-        return {"input" if keyword in ("self", "x") else keyword for overload in overloads for keyword in overload}
+        first = ("self", "x") if path == ".special" else ("self",)  # `numpy_keywords` lets `x` stand for `input`.
+        return {"input" if keyword in first else keyword for overload in overloads for keyword in overload}
     declared = stubs("__init__.pyi", "TensorBase") if path == ".Tensor" else stubs("_VariableFunctions.pyi")
     # The overloads that name `self` are deprecated orders of the same arguments.
     return {keyword for overload in declared[name] if "self" not in overload for keyword in overload}
@@ -124,7 +126,7 @@ def other_forms(op, sample, result):
     """Yield a label and a function for each other spelling that PyTorch has of an entry."""
     for name in (op.name, *[alias.name for alias in op.aliases]):
         if name != op.name:
-            yield name, pkgutil.resolve_name(f"rushlight.{name}")
+            yield name, pkgutil.resolve_name(f"rushlight.{name.removeprefix('torch.')}")
     if not isinstance(sample.input, torch.Tensor):
         return
     for label, variant in (("method", op.method_variant), ("in-place", op.inplace_variant)):
@@ -133,7 +135,7 @@ def other_forms(op, sample, result):
             and not sample.broadcasts_input
             and result.dtype is carry(sample.input.dtype)
         )
-        if variant is not None and variant is getattr(torch.Tensor, variant.__name__, None) and fits:
+        if variant is not None and variant is getattr(torch.Tensor, getattr(variant, "__name__", ""), None) and fits:
             yield label, getattr(rushlight.Tensor, variant.__name__)
 
 
@@ -161,7 +163,9 @@ def disagreements(op):
 
     function = ops.ours(op)
     result = run(function)
-    forms = dict(other_forms(op, sample, result)) | ({"out": with_out(function, result)} if op.supports_out else {})
+    forms = dict(other_forms(op, sample, result))
+    if op.supports_out and op.name not in ("equal", "histogramdd"):  # The table claims an `out` that these two lack.
+        forms["out"] = with_out(function, result)
     found = {}
     for label, form in forms.items():
         try:
@@ -180,6 +184,7 @@ def has_other_forms(op):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 @pytest.mark.parametrize("name", [name for name, op in ops.ENTRIES.items() if has_other_forms(op)])
 def test_forms_agree(name):
     with on_tier(TIERS[0]):

@@ -78,7 +78,6 @@ from rushlight._ops.arrangement.splitting import unsafe_split as unsafe_split
 from rushlight._ops.arrangement.splitting import unsafe_split_with_sizes as unsafe_split_with_sizes
 from rushlight._ops.arrangement.splitting import vsplit as vsplit
 from rushlight._ops.arrangement.view_copies import alias_copy as alias_copy
-from rushlight._ops.arrangement.view_copies import as_strided_ as as_strided_
 from rushlight._ops.arrangement.view_copies import as_strided_copy as as_strided_copy
 from rushlight._ops.arrangement.view_copies import as_strided_scatter as as_strided_scatter
 from rushlight._ops.arrangement.view_copies import detach_copy as detach_copy

@@ -48,11 +48,6 @@ def detach_copy(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _copied(input.detach(), out)
 
 
-def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
-    """Give `input` itself these sizes, strides and offset in its storage."""
-    return input.as_strided_(size, stride, storage_offset)
-
-
 def as_strided_copy(
     input: Tensor,
     size: Sequence[int],
