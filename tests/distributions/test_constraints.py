@@ -72,3 +72,10 @@ def test_registering_a_users_constraint(t):
     assert registry(Mine()) == d.ExpTransform()
     with pytest.raises(TypeError):
         registry.register(int, lambda constraint: None)
+
+
+@pytest.mark.parametrize("module", ["constraints", "transforms"])
+def test_module_lists_its_names_for_libraries_that_extend_it(module):
+    ours, theirs = (getattr(package(t), module) for t in (rushlight, torch))
+    assert sorted(ours.__all__) == sorted(theirs.__all__)
+    assert all(hasattr(ours, name) for name in ours.__all__)
