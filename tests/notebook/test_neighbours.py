@@ -10,7 +10,7 @@ from sklearn import decomposition, linear_model, metrics, model_selection
 
 import rushlight as rl
 
-NUMBERS = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
+NUMBERS = np.random.default_rng(0).normal(size=(20, 3))  # Doubles, which scikit-learn makes of any tensor.
 
 
 def drawn(plot):

@@ -66,7 +66,7 @@ def _repr_html(self: Tensor) -> str:
             facts += _findings(found, self)
             figures = _figures(array, found)
     below = f'<div style="font-size:85%;margin-top:4px"><div>{" · ".join(facts)}</div>{"".join(figures)}</div>'
-    return f'<div><pre style="margin:0">{text}</pre>{below}</div>'
+    return f'<div><pre style="margin:0;font-family:monospace">{text}</pre>{below}</div>'
 
 
 class CardMethods:
