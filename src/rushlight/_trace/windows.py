@@ -158,6 +158,12 @@ def _update(box: _Box, boxed: Array, update: Array, offset: Any) -> Array:
     if box.counts == box.shape:
         return update
     starts = box.starts(offset)
+    if isinstance(offset, int) and 2 * update.size > boxed.size:
+        # An update in place would make XLA copy out every overlapping part that the new values are computed from.
+        sides = zip(starts, box.spans, box.shape, box.steps, strict=True)
+        edges = [(start, size - start - span, step - 1) for start, span, size, step in sides]
+        written = lax.pad(jnp.ones(box.counts, bool), False, edges)
+        return lax.select(written, lax.pad(update, jnp.zeros((), update.dtype), edges), boxed)
     if box.counts != box.spans:
         gaps = [(0, 0, step - 1) for step in box.steps]
         written = lax.pad(jnp.ones(box.counts, bool), False, gaps)

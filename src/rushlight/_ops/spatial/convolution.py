@@ -87,7 +87,7 @@ def _depthwise(x: Array, weight: Array, windows: Sequence[Window], groups: int, 
 
 
 def _lowering(x: Array, weight: Array, windows: Sequence[Window], groups: int, on_cpu: bool) -> Lowering:
-    """Choose a lowering. On the CPU, the gradients of XLA's own convolution are slow."""
+    """Choose a lowering. On the CPU, the gradients of XLA's own convolution are slow when it has groups."""
     if jnp.issubdtype(x.dtype, jnp.integer):
         return _by_patches
     if not on_cpu:
@@ -95,6 +95,8 @@ def _lowering(x: Array, weight: Array, windows: Sequence[Window], groups: int, o
     size = math.prod(weight.shape[2:])
     if weight.shape[:2] == (groups, 1) and size <= _MOST_DEPTHWISE_TAPS:
         return _depthwise
+    if groups == 1:
+        return _channels_last
     elements = x.shape[0] * math.prod(window.places for window in windows) * size * weight.shape[1] * groups
     return _by_patches if elements <= _MOST_PATCH_ELEMENTS else _channels_last
 
