@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.plot import plot
 from benchmarks.sizes import DEFAULTS, GROWTH, SIZES
 
 COLD = ("sampling", "lengths", "policy", "loader", "expressions")
@@ -82,7 +83,11 @@ def header(*titles):
 def steady(names, compiled):
     header(
         *("Workload", "PyTorch ms", "rushlight ms", "Speed-up", "`torch.compile` speed-up", "Of `jax.jit`'s speed"),
-        *("Warm-up s, PyTorch / rushlight", "Compilations, warm-up + later", "Peak MB added, PyTorch / rushlight"),
+        *(
+            "Warm-up s, PyTorch / rushlight",
+            "Compilations, warm-up + later",
+            "Peak MB added, PyTorch / rushlight + later",
+        ),
     )
     figures = {}
     for name in names:
@@ -95,13 +100,12 @@ def steady(names, compiled):
             found["JAX"]["ms"] / ours["ms"] if "JAX" in found else "",
             f"{theirs['warm_up']:.1f} / {ours['warm_up']:.1f}",
             f"{ours['compilations']} + {ours['later_compilations']}",
-            f"{theirs['megabytes']:.0f} / {ours['megabytes']:.0f}",
+            f"{theirs['megabytes']:.0f} / {ours['megabytes']:.0f} + {ours['growth']:.0f}",
         )
     for peer in ("PyTorch", "JAX"):
         if ratios := [found[peer]["ms"] / found["rushlight"]["ms"] for found in figures.values() if peer in found]:
-            print(
-                f"\nSpeed against {peer}: geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
-            )
+            mean = statistics.geometric_mean(ratios)
+            print(f"\nSpeed against {peer}: geometric mean {mean:.2f}, lowest {min(ratios):.2f}")
     return figures
 
 
@@ -139,7 +143,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="steady, cold, growth, or parts of workloads' names")
     parser.add_argument("--compile", action="store_true", help="time torch.compile too, which needs a C++ compiler")
-    parser.add_argument("--json", type=Path, help="write the steady figures here")
+    parser.add_argument("--plot", type=Path, help="save a picture of the steady figures here")
     options = parser.parse_args()
 
     def chosen(section, names):
@@ -147,8 +151,8 @@ def main():
 
     if names := chosen("steady", SIZES):
         figures = steady(names, options.compile)
-        if options.json:
-            options.json.write_text(json.dumps(figures, indent=1) + "\n")
+        if options.plot:
+            plot(figures, options.plot)
     if names := chosen("cold", COLD):
         cold(names)
     if "growth" in options.only:

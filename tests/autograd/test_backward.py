@@ -1,5 +1,8 @@
+import threading
+
 import pytest
 
+from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, floats
 
 
@@ -112,7 +115,25 @@ def dirty(t, x):
     return Doubled.apply(x) is x, Doubled.apply(x[1:]), x
 
 
+def retained_view(t, x):
+    view = x[:1]
+    view.retain_grad()
+    x.mul_(2)
+    view.sum().backward(retain_graph=True)
+    return view.grad.clone()
+
+
+def in_threads(t, x):
+    w = leaf(x)
+    threads = [threading.Thread(target=lambda: [(w * 2).sum().backward() for _ in range(50)]) for _ in range(4)]
+    for action in (threading.Thread.start, threading.Thread.join):
+        list(map(action, threads))
+    return w.grad
+
+
 CASES = {
+    "retained-view": Case(retained_view, floats(2)),
+    "operand-is-part-of-target": Case(lambda t, x: x.div_(x[-1]), floats(3), raises=RuntimeError),
     "accumulates-in-place": Case(accumulates, floats(2)),
     "only-some-inputs": Case(only_inputs, floats(2)),
     "third-order": Case(lambda t, x, w: (x @ w).tanh() * x.sum(), floats(2, 3), floats(3, 2), order=3),
@@ -137,3 +158,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+def test_threads_accumulate_into_one_leaf():
+    assert_matches_pytorch(Case(in_threads, floats(2)), [Tier.INTERPRETED])

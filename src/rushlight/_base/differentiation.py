@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,22 +26,25 @@ if TYPE_CHECKING:
     Tensors = Tensor | Sequence[Tensor]
     MaybeTensors = Tensor | Sequence[Tensor | None] | None
 
+_accumulating = threading.RLock()  # Several threads may run backward into one leaf.
+
 
 def accumulate(tensor: Tensor, gradient: Gradient) -> None:
     """Add a gradient into `tensor.grad`: in place, unless the gradient has a history of its own."""
-    held = tensor._grad
     if gradient[0].type.form is Form.TRACER:
         tensor._storage.require_inside()
     if gradient[0].type.dtype is not tensor._type.dtype:  # The tensor's `data` was replaced after the forward pass.
         gradient = as_gradient(convert(wrap(*gradient), tensor._type.dtype))
-    if held is None:
-        held = tensor._grad = wrap(*gradient)
-        if tensor._window is not None:
-            with_layout_of(held, tensor)
-    elif gradient[1] is None and held._edge is None:
-        store(held, nodes.add((read(held), None), gradient)[0])
-    else:
-        tensor._grad = wrap(*nodes.add(as_gradient(held), gradient))
+    with _accumulating:
+        held = tensor._grad
+        if held is None:
+            held = tensor._grad = wrap(*gradient)
+            if tensor._window is not None:
+                with_layout_of(held, tensor)
+        elif gradient[1] is None and held._edge is None:
+            store(held, nodes.add((read(held), None), gradient)[0])
+        else:
+            tensor._grad = wrap(*nodes.add(as_gradient(held), gradient))
 
 
 def _listed(tensors: Any) -> list[Any]:

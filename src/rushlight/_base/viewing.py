@@ -77,7 +77,7 @@ def edge_of(tensor: TensorBase) -> Edge | None:
         follows = origin.tracked and origin.base._storage is tensor._storage and not is_user_leaf(tensor)
         if follows and tensor._type.dtype._category >= Category.FLOAT:
             whole = _storage_edge(origin.base)
-            tensor._edge = whole and _read_edge(window_of(tensor), tensor._storage.type, whole, "as_strided")
+            set_edge(tensor, whole and _read_edge(window_of(tensor), tensor._storage.type, whole, "as_strided"))
     return tensor._edge
 
 

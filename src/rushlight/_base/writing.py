@@ -57,8 +57,7 @@ def inplace(op: F) -> F:
                     f"{list(result.shape)}"
                 )
             _require_castable(result, self)
-        if self._window is not None:
-            refuse_overlap(self, arguments)
+        refuse_overlap(self, arguments)
         return overwrite(self, result)
 
     name = method.__name__ = method.__qualname__ = op.__name__.strip("_") + "_"
@@ -88,24 +87,26 @@ def _require_castable(result: Tensor, target: Tensor) -> None:
 
 def refuse_overlap(target: TensorBase, operands: Any) -> None:
     """Refuse a write whose outcome in PyTorch would depend on the order in which it visits elements."""
-    if target._window is None:
-        return
-    _, layout, kind, offset, _ = target._window
-    if layout.expanded:
+    if target._window is not None and target._window.layout.expanded:
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "
             "location; clone() it first"
         )
     for operand in operands:
-        if isinstance(operand, TensorBase) and operand._storage is target._storage and layout.order is not None:
-            other = window_of(operand)
-            same = (other.offset, other.layout.numel, other.layout.strides) == (offset, layout.numel, layout.strides)
-            meets = max(offset, other.offset) < min(offset + layout.numel, other.offset + other.layout.numel)
-            if meets and not same and other.layout.order is not None and other.dtype is kind:
+        if isinstance(operand, TensorBase) and operand._storage is target._storage:
+            if _overlap_in_part(window_of(target), window_of(operand)):
                 raise RuntimeError(
                     "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
                     "single memory location; clone() the input first"
                 )
+
+
+def _overlap_in_part(a: Window, b: Window) -> bool:
+    """As in PyTorch, only windows without gaps are examined."""
+    if a.layout.order is None or b.layout.order is None or a.dtype is not b.dtype:
+        return False
+    same = (a.offset, a.layout.numel, a.layout.strides) == (b.offset, b.layout.numel, b.layout.strides)
+    return not same and max(a.offset, b.offset) < min(a.offset + a.layout.numel, b.offset + b.layout.numel)
 
 
 def _copy(old: Array, new: Array, to: dtype) -> Array:

@@ -16,7 +16,7 @@ HOT_RUNS = 32
 _HOT_RUNS_ON_ACCELERATOR = 8
 _MOST_BYTES_ON_HOST = 2**22
 _QUICK_COMPILE = 8.0  # Seconds.
-_LAUNCH_SECONDS = 30e-6
+_LAUNCH_SECONDS = 100e-6  # Roughly what starting a compiled program and waiting for it costs.
 _MOST_COLD, _MOST_COMPILED = 512, 256
 _MOST_COLD_NODES = 100_000
 _SWEEP_EVERY = 16  # New programs.
@@ -69,4 +69,5 @@ def is_hot(program: Program) -> bool:
         return program.runs >= _HOT_RUNS_ON_ACCELERATOR or program.largest_bytes > _MOST_BYTES_ON_HOST
     saving = program.interpreting_seconds - _LAUNCH_SECONDS
     price = compile_seconds(program.primitives)
-    return saving > 0 and (program.runs * saving > price or (program.runs >= HOT_RUNS and price < _QUICK_COMPILE))
+    recurs = program.runs >= HOT_RUNS and price < _QUICK_COMPILE
+    return program.runs * saving > price or (recurs and (saving > _LAUNCH_SECONDS or program.is_training))

@@ -85,7 +85,7 @@ class Executable:
         else:
             placed = [xla.placement(self._place)] * len(arguments), xla.placement(self._place)
         self._call = xla.compile_function(
-            step, arguments, *placed, donated=len(convention.donated), library_reductions=quick
+            step, arguments, placed[0], placed[1], donated=len(convention.donated), library_reductions=quick
         )
 
     def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:

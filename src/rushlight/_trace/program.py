@@ -76,6 +76,11 @@ class Program:
         return sum(step.signature.cost.seconds for step in self.steps)
 
     @cached_property
+    def is_training(self) -> bool:
+        """Whether the program computes gradients, and so is likely to go on recurring."""
+        return any(step.signature.name.endswith("backward") for step in self.steps)
+
+    @cached_property
     def largest_bytes(self) -> int:
         """The size of the largest array that the program touches."""
         return max(kind.nbytes for step in self.steps for kind in step.signature.operands + step.signature.results)

@@ -256,7 +256,7 @@ def _setitem(self: Tensor, key: Any, value: Any) -> None:
     elif not isinstance(value, TensorBase):
         raise TypeError(f"can't assign a {type(value).__name__} to a tensor; convert it with torch.as_tensor first")
     if picks:
-        overwrite(view, _put(view, picks, convert(value, kind.dtype) if not value.ndim else value, False))
+        overwrite(view, _put(view, picks, convert(value, kind.dtype) if value._type.numel == 1 else value, False))
     elif not _is_same_view(view, value):
         view.copy_(_without_leading_ones(value, kind.ndim))
 
