@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
+from rushlight._trace.narrowing import narrowed
 from rushlight._trace.signature import Signature
 from rushlight._trace.values import Value
 
@@ -39,5 +40,6 @@ def innermost_batch(operands: Sequence[Value]) -> Mapping | None:
 
 def apply_to_tracers(signature: Signature, operands: Sequence[Any]) -> list[Any]:
     """Return the results of an op on tracers, arrays and numbers. Calling its function keeps its derivative rules."""
+    fn = signature.fn if jax.enable_x64.value else narrowed(signature)
     with jax.enable_x64(True):
-        return list(signature.fn(*map(jnp.asarray, operands)))
+        return list(fn(*map(jnp.asarray, operands)))

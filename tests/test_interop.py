@@ -1,0 +1,203 @@
+"""Tensor code inside JAX's transformations, and JAX code inside tensor programs. 64-bit types are off, as is usual."""
+
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import rushlight as t
+from rushlight import nn
+from rushlight.interop import random_key, split_module, wrap_jax
+from rushlight.nn import functional as F
+from tests.harness import TIERS, on_tier
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ROWS = np.random.default_rng(0).normal(size=(3, 4, 4)).astype(np.float32)
+LABELS = [0, 3, 1, 1]
+
+
+def assert_close(got, want):
+    got, want = jax.tree.leaves(got), jax.tree.leaves(want)
+    assert [leaf.dtype for leaf in got] == [leaf.dtype for leaf in want]
+    for mine, theirs in zip(got, want, strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=2e-5, atol=1e-5)
+
+
+def on_arrays(fn):
+    return lambda *arrays: fn(*map(t.from_jax, arrays)).jax()
+
+
+def writes(x):
+    y = x * 2
+    y[1:, 0].mul_(x[0, 1:])
+    y.view(-1)[5] = 7
+    y.T[2].add_(1)
+    return y.sin().sum()
+
+
+def writes_twin(x):
+    y = (x * 2).at[1:, 0].multiply(x[0, 1:], unique_indices=True).at[1, 1].set(7).at[:, 2].add(1)
+    return jnp.sin(y).sum()
+
+
+TRANSFORMS = {
+    "jit": lambda f: jax.jit(f)(ROWS[0]),
+    "grad": lambda f: jax.grad(f)(jnp.asarray(ROWS[0])),
+    "vmap": lambda f: jax.vmap(f)(jnp.asarray(ROWS)),
+    "jit-vmap-grad": lambda f: jax.jit(jax.vmap(jax.grad(f)))(ROWS),
+    "vmap-grad-jit": lambda f: jax.vmap(jax.grad(jax.jit(f)))(jnp.asarray(ROWS)),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_writing_through_views_matches_the_twin(name):
+    assert_close(TRANSFORMS[name](on_arrays(writes)), TRANSFORMS[name](writes_twin))
+
+
+def with_wide_types(x):
+    labels = t.tensor(LABELS)
+    terms = [
+        F.cross_entropy(x, labels),
+        F.embedding(labels, x),
+        x.gather(1, x.argmax(1, keepdim=True)),
+        x[x.argmin(0)[0]],
+        x.index_put((labels[:2],), x[2:] * 3),
+        x.mode(1).values,
+        F.max_pool2d(x[None], 2, return_indices=True)[0],
+        (x.double() @ x.double()).max().float(),
+    ]
+    return sum(term.sin().sum() for term in terms)
+
+
+@pytest.mark.parametrize("name", ["jit-vmap-grad", "vmap-grad-jit"])
+def test_ops_with_64_bit_types_work_where_jax_has_them_off(name):
+    rows = t.tensor(ROWS, requires_grad=True)
+    sum(map(with_wide_types, rows)).backward()
+    assert_close(TRANSFORMS[name](on_arrays(with_wide_types)), rows.grad)
+
+
+def test_second_derivatives_pass_through_an_op_with_labels():
+    def loss(x):
+        return F.cross_entropy(x, t.tensor(LABELS))
+
+    assert_close(jax.jit(jax.hessian(on_arrays(loss)))(ROWS[0]), t.func.hessian(loss)(t.tensor(ROWS[0])))
+
+
+def test_tensors_pass_in_and_out_and_labels_stay_int64():
+    @jax.jit
+    def step(x, labels):
+        x.requires_grad_()
+        F.cross_entropy(x, labels).backward()
+        return {"gradient": x.grad, "best": x.argmax(1)}
+
+    x, labels = t.tensor(ROWS[0], requires_grad=True), t.tensor(LABELS)
+    found = step(x.detach(), labels)
+    F.cross_entropy(x, labels).backward()
+    assert isinstance(found["gradient"], t.Tensor) and t.allclose(found["gradient"], x.grad, atol=1e-6)
+    assert found["best"].dtype is t.int64 and found["best"].equal(x.argmax(1))
+
+
+def test_a_tensor_can_be_carried_through_a_loop():
+    count = jax.lax.fori_loop(0, 3, lambda _, count: count.add_(2), t.tensor([1]))
+    assert count.tolist() == [7] and count.dtype is t.int64
+
+
+def test_func_works_inside_jit():
+    per_row = t.vmap(t.func.grad(writes))
+    assert_close(jax.jit(on_arrays(per_row))(ROWS), per_row(t.tensor(ROWS)))
+
+
+def test_a_tracer_cannot_leave_by_a_write_a_gradient_or_a_read():
+    outside, layer = t.zeros(4, 4), nn.Linear(4, 1)
+    for leak in (outside.add_, lambda x: outside[0].copy_(x[0]), lambda x: layer(x).sum().backward()):
+        with pytest.raises(RuntimeError, match="made outside"):
+            jax.jit(leak)(t.ones(4, 4))
+    with pytest.raises(RuntimeError, match="cannot be read"):
+        jax.jit(lambda x: x[0].item())(t.ones(2))
+    with pytest.raises(RuntimeError, match="wrap_jax"):
+        t.vmap(t.Tensor.jax)(outside)
+    assert outside.count_nonzero() == 0 and layer.weight.grad is None
+
+
+def test_a_draw_inside_jit_needs_a_key():
+    with pytest.raises(RuntimeError, match="random_key"):
+        jax.jit(F.dropout)(t.ones(2))
+
+    @jax.jit
+    def draws(key):
+        with random_key(key):
+            return t.rand(8), t.rand(8), t.multinomial(t.tensor([0.0, 1.0]), 1)
+
+    state = t.get_rng_state()
+    (a, b, chosen), again, other = (draws(jax.random.key(seed)) for seed in (0, 0, 1))
+    assert a.equal(again[0]) and not a.equal(b) and not a.equal(other[0]) and chosen.item() == 1
+    assert t.get_rng_state().equal(state)
+
+
+def classifier(p):
+    t.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(p), nn.ReLU(), nn.Linear(6, 4))
+
+
+def test_a_split_module_gives_the_gradients_and_buffers_of_the_module():
+    model = classifier(0.0)
+    parameters, buffers, apply = split_module(model)
+
+    def loss(parameters):
+        output, new_buffers = apply(parameters, buffers, ROWS[0])
+        return (output**2).mean(), new_buffers
+
+    gradients, new_buffers = jax.jit(jax.grad(loss, has_aux=True))(parameters)
+    assert model[1].num_batches_tracked == 0
+    model(t.tensor(ROWS[0])).square().mean().backward()
+    assert_close(gradients, {name: parameter.grad for name, parameter in model.named_parameters()})
+    assert_close(new_buffers, split_module(model)[1])
+
+
+def test_a_split_module_draws_from_its_key_and_can_be_exported():
+    parameters, buffers, apply = split_module(classifier(0.5))
+    with pytest.raises(RuntimeError, match="needs key="):
+        apply(parameters, buffers, ROWS[0])
+    first, second = jax.random.split(jax.random.key(0))
+    exported = jax.export.export(jax.jit(apply))(parameters, buffers, ROWS[0], key=first)
+    outputs = [exported.call(parameters, buffers, ROWS[0], key=key)[0] for key in (first, second)]
+    assert_close(outputs[0], apply(parameters, buffers, ROWS[0], key=first)[0])
+    assert not np.allclose(*outputs)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_wrapped_function_is_differentiable_and_joins_the_trace(tier):
+    calls = []
+
+    @wrap_jax
+    def op(x, scale, *, axis):
+        calls.append(axis)
+        return {"sum": (jnp.sin(x) * scale + jnp.ones(4)).sum(axis), "best": x.argmax(axis)}
+
+    x = t.tensor(ROWS[0], requires_grad=True)
+    with on_tier(tier):
+        flushes = t.metrics()["flushes"]
+        results = [op(x * 1, scale, axis=1) for scale in (2.0, 3.0)]
+        results[1]["sum"].sum().backward()
+        assert calls == [1] and t.metrics()["flushes"] == flushes
+        assert_close((results[0]["sum"], x.grad), ((x.sin() * 2 + 1).sum(1), 3 * x.cos()))
+        assert results[0]["best"].dtype is t.int64 and results[0]["best"].equal(x.argmax(1))
+        assert op(x.double(), 0.1, axis=0)["sum"].dtype is t.float64
+
+
+def test_a_wrapped_function_keeps_its_own_gradient_rule():
+    rounded = jax.custom_vjp(lambda x: jnp.round(x))
+    rounded.defvjp(lambda x: (jnp.round(x), None), lambda _, gradient: (gradient * 5,))
+    op = wrap_jax(lambda x, at: rounded(x)[at])
+    assert t.vmap(t.func.grad(op))(t.ones(2, 2), t.tensor([0, 1])).tolist() == [[5, 0], [0, 5]]
+    assert jax.grad(on_arrays(lambda x: op(x, t.tensor(1))))(jnp.ones(2)).tolist() == [0, 5]
+
+
+def test_the_examples_in_the_manual_run():
+    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/jax.md").read_text(), re.DOTALL)
+    assert examples
+    exec("\n".join(examples), {})
