@@ -106,7 +106,41 @@ def test_a_tensor_can_be_carried_through_a_loop():
     assert count.tolist() == [7] and count.dtype is t.int64
 
 
-def test_func_works_inside_jit():
+def test_detach_and_no_grad_stop_jax_gradients():
+    def fn(x):
+        with t.no_grad():
+            copied = x * 1
+        return (x * (x.detach() + x.data[:] + copied)).sum()
+
+    assert_close(jax.grad(jax.jit(on_arrays(fn)))(ROWS[0]), 3 * ROWS[0])
+
+
+def test_a_detached_tracer_is_still_an_alias():
+    assert jax.jit(lambda x: (x.detach()[0].add_(1), x)[1])(t.ones(2)).tolist() == [2, 1]
+
+
+class Surrogate(t.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, scale):
+        ctx.save_for_backward(x)
+        ctx.positive, ctx.scale = x > 0, scale
+        return x.round(), x.argmax()
+
+    @staticmethod
+    def backward(ctx, gradient, _):
+        return gradient * ctx.saved_tensors[0] * ctx.positive * ctx.scale, None
+
+
+@pytest.mark.parametrize("wrapper", [lambda fn: fn, t.vmap])
+@pytest.mark.parametrize("name", ["jit-vmap-grad", "vmap-grad-jit"])
+def test_jax_follows_the_backward_of_a_function(name, wrapper):
+    fn = wrapper(lambda x: Surrogate.apply(x, 2)[0])
+    assert_close(TRANSFORMS[name](on_arrays(lambda x: fn(x).sum())), 2 * ROWS.clip(0))
+
+
+def test_func_works_inside_jax():
+    slope = jax.grad(on_arrays(t.func.grad(t.sin)))(jnp.float32(1))
+    assert_close(slope, -jnp.sin(jnp.float32(1)))
     per_row = t.vmap(t.func.grad(writes))
     assert_close(jax.jit(on_arrays(per_row))(ROWS), per_row(t.tensor(ROWS)))
 
@@ -130,7 +164,7 @@ def test_a_draw_inside_jit_needs_a_key():
     @jax.jit
     def draws(key):
         with random_key(key):
-            return t.rand(8), t.rand(8), t.multinomial(t.tensor([0.0, 1.0]), 1)
+            return t.rand(8), t.rand(8, dtype=t.float64).float(), t.multinomial(t.tensor([0.0, 1.0]), 1)
 
     state = t.get_rng_state()
     (a, b, chosen), again, other = (draws(jax.random.key(seed)) for seed in (0, 0, 1))

@@ -21,7 +21,7 @@ from rushlight._ops.random.drawing import keyed_by
 from rushlight._ops.random.generator import Generator
 from rushlight._tensor import Tensor
 from rushlight._trees import tree_map
-from rushlight.autograd.grad_mode import no_grad
+from rushlight.autograd.grad_mode import enable_grad
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils.stateless import functional_call
 
@@ -71,7 +71,7 @@ def split_module(module: Module) -> tuple[_Arrays, _Arrays, Callable[..., tuple[
 
     def apply(parameters: _Arrays, buffers: _Arrays, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
         state, args, kwargs = tree_map(_as_tensor, ({**parameters, **buffers}, args, kwargs))
-        with no_grad(), keyed_by(_no_key) if key is None else random_key(key):
+        with enable_grad(), keyed_by(_no_key) if key is None else random_key(key):
             output = functional_call(module, state, args, kwargs)
         return tree_map(_as_array, output), arrays((name, state[name]) for name in buffers)
 

@@ -8,8 +8,12 @@ from rushlight._base.state import TensorBase, is_whole, window_of
 from rushlight._device import CPU
 from rushlight._shapes import inverse_order
 from rushlight._trace.recording import apply, are_at_hand, on_host, raise_deferred_errors
+from rushlight._trace.transforms import detaching
 from rushlight._trace.values import Form, Host, Value, array_type, references, to_numpy
 from rushlight._trace.windows import host_window, in_memory_order, window_op
+
+DETACHED = "_detached"
+"""Marks an alias of a traced tensor that JAX must not differentiate through. It has a window, so it comes by `read`."""
 
 
 def read(tensor: TensorBase) -> Value:
@@ -17,7 +21,11 @@ def read(tensor: TensorBase) -> Value:
     storage, window = tensor._storage, tensor._window
     value = storage.value or storage.reclaim()
     if value is not None:
-        if window is None or is_whole(window, value.type):
+        if window is None:
+            return value
+        if value.type.form is Form.TRACER and DETACHED in vars(tensor._origin.base if tensor._origin else tensor):
+            (value,) = apply(detaching(value.type), (value,))
+        if is_whole(window, value.type):
             return value
         if window.dtype is not value.type.dtype and _is_sole_reinterpreter(tensor, value):
             storage.value = Value(tensor._type, host_view(tensor))

@@ -27,13 +27,13 @@ _INDEX_OPERANDS = {
     "dynamic_update_slice": slice(2, None),
 }
 _FINDING = ("argmax", "argmin")
-_NARROWED = (*_INDEX_OPERANDS, *_FINDING, "random_seed")
+_NARROWED = (*_INDEX_OPERANDS, *_FINDING, "random_seed", "random_bits")
 _THREEFRY = "threefry2x32"
 _LIMITS = np.iinfo(np.int32)
 
 
 class _Narrow(NamedTuple):
-    """A primitive that takes or finds its indices, or takes its seed, in 32 bits."""
+    """A primitive that handles its indices, its seed or its random bits 32 bits at a time."""
 
     primitive: Primitive
     multiple_results: bool = False
@@ -47,6 +47,11 @@ class _Narrow(NamedTuple):
                 return self.primitive.bind(*operands, **params)
             words = jax.numpy.stack([operands[0] >> 32, operands[0]], -1).astype(np.uint32)
             return jax.random.wrap_key_data(words, impl=_THREEFRY)
+        if self.primitive.name == "random_bits":
+            if params["bit_width"] < 64:
+                return self.primitive.bind(*operands, **params)
+            halves = self.primitive.bind(*operands, bit_width=32, shape=(*params["shape"], 2))
+            return jax.lax.bitcast_convert_type(halves, np.uint64)
         narrowed, indices = list(operands), _INDEX_OPERANDS[self.primitive.name]
         narrowed[indices] = [
             jax.numpy.clip(index, _LIMITS.min, _LIMITS.max).astype(np.int32) if index.dtype == np.int64 else index

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 
 from rushlight._trace.narrowing import narrowed
-from rushlight._trace.signature import Signature
-from rushlight._trace.values import Value
+from rushlight._trace.signature import Signature, intern
+from rushlight._trace.values import ArrayType, Value
+
+tracks_gradients: Callable[[], bool] = lambda: True  # noqa: E731
+"""Tells whether JAX should differentiate the ops being applied. The layer that knows of `no_grad` sets it."""
 
 
 class Mapping(Protocol):
@@ -38,8 +41,18 @@ def innermost_batch(operands: Sequence[Value]) -> Mapping | None:
     return max(batches, key=lambda batch: batch.start, default=None)
 
 
+def _constant(array: Any) -> tuple[Any]:
+    return (jax.lax.stop_gradient(array),)
+
+
+def detaching(kind: ArrayType) -> Signature:
+    """Return the op that hides a value from JAX's differentiation."""
+    return intern((_constant, kind), Signature, "detach", _constant, (kind,))
+
+
 def apply_to_tracers(signature: Signature, operands: Sequence[Any]) -> list[Any]:
     """Return the results of an op on tracers, arrays and numbers. Calling its function keeps its derivative rules."""
     fn = signature.fn if jax.enable_x64.value else narrowed(signature)
     with jax.enable_x64(True):
-        return list(fn(*map(jnp.asarray, operands)))
+        arrays = list(map(jnp.asarray, operands))
+        return list(fn(*(arrays if signature.linear or tracks_gradients() else jax.lax.stop_gradient(arrays))))

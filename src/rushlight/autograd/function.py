@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -12,11 +13,14 @@ from rushlight._base.history import GradFn, as_gradient
 from rushlight._base.reading import read
 from rushlight._base.state import wrap
 from rushlight._base.viewing import edge_of, is_user_leaf, rewrite_base, set_edge
+from rushlight._base.writing import store
 from rushlight._dtypes import Category
 from rushlight._graph.modes import modes
 from rushlight._graph.nodes import Edge, Gradient, Gradients, Node, already_freed, zeros
+from rushlight._ops.core.gradients import without_history
 from rushlight._tensor import Tensor
 from rushlight._trace.values import ArrayType, Value
+from rushlight.autograd._jax_rule import jax_may_differentiate, with_backward
 from rushlight.autograd.grad_mode import no_grad
 
 # A saved tensor is its value, and either its history or, if it is an output, its index. The node cannot hold an edge
@@ -70,10 +74,11 @@ def _restored(node: Node, value: Value, history: Edge | int | None) -> Tensor:
 
 
 class _FunctionNode(Node):
-    __slots__ = ("arguments", "function", "outputs", "saved", "state")
+    __slots__ = ("arguments", "function", "outputs", "pulled", "saved", "state")
     function: type[Function]
     arguments: list[ArrayType | None]  # The type of each argument that is a tensor.
     outputs: list[int | None]  # For each thing returned, its index among the results if it is a tensor.
+    pulled: list[int]  # The position of the argument that each edge belongs to.
     saved: list[_Saved] | None
     state: dict[str, Any]  # The context's attributes. The context itself holds the node, and is remade on demand.
 
@@ -102,7 +107,7 @@ class _FunctionNode(Node):
                 raise RuntimeError(
                     f"function {self.name} returned a gradient for input {position + 1}, which is not a tensor"
                 )
-        return [self._fitted(found[i], i) for i, needed in enumerate(context.needs_input_grad) if needed]
+        return [self._fitted(found[i], i) for i in self.pulled]
 
     def _fitted(self, gradient: Any, position: int) -> Gradient | None:
         """Return a gradient summed to its input's shape and cast to its dtype."""
@@ -160,7 +165,10 @@ class Function:
             args, kwargs = bound.args[not separate :], bound.kwargs
         edges = [edge_of(argument) if isinstance(argument, TensorBase) else None for argument in args]
         context = cls._context_class()
-        context.needs_input_grad = tuple([edge is not None for edge in edges])
+        traced = {
+            i: read(argument) for i, argument in enumerate(args) if modes.grad and jax_may_differentiate(argument)
+        }
+        context.needs_input_grad = tuple([edge is not None or i in traced for i, edge in enumerate(edges)])
         with no_grad():
             returned = cls.forward(*args, **kwargs) if separate else cls.forward(context, *args, **kwargs)
             if separate:
@@ -168,17 +176,19 @@ class Function:
         outputs = list(returned) if isinstance(returned, tuple) else [returned]
         tensors = {position: output for position, output in enumerate(outputs) if isinstance(output, Tensor)}
         node = None
-        if modes.grad and any(edges):
+        if traced or (modes.grad and any(edges)):
             node = _FunctionNode(
                 cls._context_class.__name__, [t._type for t in tensors.values()], list(filter(None, edges))
             )
-            node.function = cls
+            node.function, node.pulled = cls, [position for position, edge in enumerate(edges) if edge]
             node.arguments = [argument._type if isinstance(argument, TensorBase) else None for argument in args]
             node.outputs = [list(tensors).index(i) if i in tensors else None for i in range(len(outputs))]
             _keep_context(node, context, list(tensors.values()), args)
+            if traced:
+                _tell_jax(node, traced, tensors, context)
         for index, (position, tensor) in enumerate(tensors.items()):
             outputs[position] = _with_history(
-                tensor, (node, index) if node and _varies(tensor, context) else None, context
+                tensor, (node, index) if node and node.edges and _varies(tensor, context) else None, context
             )
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
 
@@ -201,10 +211,32 @@ def _keep_context(node: _FunctionNode, context: FunctionCtx, outputs: list[Tenso
     node.state = {name: item for name, item in vars(context).items() if name not in ("_to_save", "_dirty", "_constant")}
 
 
+def _tell_jax(node: _FunctionNode, inputs: dict[int, Value], outputs: dict[int, Tensor], context: FunctionCtx) -> None:
+    """Replace `outputs` with tensors for which JAX, too, calls `backward`. JAX keeps what is saved."""
+    varying = [position for position, output in outputs.items() if _varies(output, context)]
+    attributes = {name: read(item) for name, item in node.state.items() if isinstance(item, TensorBase)}
+    entries, twin = list(node.saved or ()), copy.copy(node)
+
+    def backward(saved: list[Value], cotangents: list[Value]) -> list[Value | None]:
+        supply, given = iter(saved), dict(zip(varying, cotangents, strict=True))
+        twin.pulled, twin.saved = list(inputs), [entry and (next(supply), None) for entry in entries]
+        twin.state = twin.state | {name: wrap(next(supply)) for name in attributes}
+        found = twin.pull([(given[position], None) if position in given else None for position in outputs], False)
+        return [gradient and gradient[0] for gradient in found]
+
+    saved = [*[entry[0] for entry in entries if entry], *attributes.values()]
+    results = with_backward(list(inputs.values()), [read(outputs[position]) for position in varying], saved, backward)
+    for position, result in zip(varying, results, strict=True):
+        if _among(outputs[position], context._dirty):
+            store(outputs[position], result)
+        else:
+            outputs[position] = wrap(result)
+
+
 def _with_history(output: Tensor, edge: Edge | None, context: FunctionCtx) -> Tensor:
     """Return an output with its new history: the same tensor if it was changed in place, or else an alias."""
     if not _among(output, context._dirty):
-        alias = output.detach()
+        alias = without_history(output)
         alias._edge = edge
         return alias
     if edge is not None:

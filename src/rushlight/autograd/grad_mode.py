@@ -8,8 +8,12 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 from rushlight._graph.modes import modes
+from rushlight._trace import transforms
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# `no_grad` holds for `jax.grad` too, but JAX may differentiate a backward pass.
+transforms.tracks_gradients = lambda: modes.grad or modes.backward_depth > 0
 
 
 def is_grad_enabled() -> bool:

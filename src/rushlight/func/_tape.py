@@ -12,6 +12,7 @@ from rushlight._graph.modes import modes
 from rushlight._graph.nodes import Leaf, Node, link
 from rushlight._ops.batching.batch import present_age
 from rushlight._ops.batching.histories import nodes_since
+from rushlight._ops.core.gradients import without_history
 from rushlight._tensor import Tensor
 from rushlight._trace.signature import Signature, intern
 from rushlight._trace.values import ArrayType
@@ -84,4 +85,4 @@ class Tape:
             if not (isinstance(node, Leaf) and node.owner) and all(parent in inside for parent, _ in node.edges):
                 inside.add(node)
         drop = [edge is not None and (edge[0] in inside or not self._recording) for edge in edges]
-        return rebuild(tree, [leaf.detach() if dropped else leaf for leaf, dropped in zip(found, drop, strict=True)])
+        return rebuild(tree, [without_history(leaf) if cut else leaf for leaf, cut in zip(found, drop, strict=True)])

@@ -7,12 +7,15 @@ under a signature that is interned like any other, so a mapped call joins the tr
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import get_opaque_trace_state
 
 from rushlight._graph.nodes import Node, transfer
+from rushlight._ops.random.drawing import OUTSIDE_JAX
 from rushlight._trace.recording import apply
 from rushlight._trace.signature import Signature, intern
 from rushlight._trace.transforms import Batched
@@ -20,10 +23,32 @@ from rushlight._trace.values import ArrayType, Form, Value, array_type
 
 T = TypeVar("T")
 
+_scope: ContextVar[Any] = ContextVar("scope", default=OUTSIDE_JAX)
+
 
 def present_age() -> int:
     """Return a number above the age of every node so far, and below that of every later one."""
     return Node("mark", (), ()).age
+
+
+def _in_new_scope(fn: Callable[[], T]) -> T:
+    """Return `fn()`, run inside a JAX transformation that maps nothing, so that outside tensors refuse examples.
+
+    Within one of the user's transformations it is simply called, because ours would get hold of their tracers.
+    """
+    if get_opaque_trace_state() != _scope.get():
+        return fn()
+    results: list[T] = []
+
+    def scoped() -> None:
+        token = _scope.set(get_opaque_trace_state())
+        try:
+            results.append(fn())
+        finally:
+            _scope.reset(token)
+
+    jax.vmap(scoped, axis_size=1)()
+    return results[0]
 
 
 class Batch:
@@ -36,14 +61,11 @@ class Batch:
 
     def run(self, fn: Callable[[], T]) -> T:
         """Return `fn()`, during which the examples may be used."""
-        results: list[T] = []
         self._running += 1
         try:
-            # JAX maps nothing here. Its scope is what stops an example from being written into an outside tensor.
-            jax.vmap(lambda: results.append(fn()), axis_size=1)()
+            return _in_new_scope(fn)
         finally:
             self._running -= 1
-        return results[0]
 
     def example(self, rows: Value) -> Value:
         """Return the value that stands for each of `rows`."""

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from rushlight._base import TensorBase
 from rushlight._base.differentiation import accumulate, backward
 from rushlight._base.history import GradFn, RemovableHandle, add_hook, grad_fn_of, replacement
-from rushlight._base.state import adopt, assemble, wrap
+from rushlight._base.reading import DETACHED
+from rushlight._base.state import adopt, assemble, window_of, wrap
 from rushlight._base.viewing import edge_of, is_user_leaf
 from rushlight._dtypes import Category
 from rushlight._graph.nodes import Edge, Gradient, Leaf
+from rushlight._trace.values import Form
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -21,10 +23,19 @@ if TYPE_CHECKING:
 PARKED_HOOKS = "_parked_hooks"
 
 
-def detach(input: Tensor) -> Tensor:
-    """Return an alias that shares the storage and has no history."""
+def without_history(input: Tensor) -> Tensor:
+    """Like `detach`, but a JAX transformation still differentiates through it."""
     alias = assemble(input._storage, input._window, input._type)
     alias._counter = input._counter
+    return alias
+
+
+def detach(input: Tensor) -> Tensor:
+    """Return an alias that shares the storage and has no history."""
+    alias = without_history(input)
+    value = alias._storage.value
+    if value is not None and value.type.form is Form.TRACER:
+        alias._window, vars(alias)[DETACHED] = window_of(alias), True
     return alias
 
 
@@ -94,7 +105,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
 
 def _get_data(self: Tensor) -> Tensor:
     """An alias outside autograd. Assigning to it replaces the storage, shape and dtype, and records nothing."""
-    alias = assemble(self._storage, self._window, self._type)
+    alias = detach(self)
     alias._counter = [0]
     return alias
 

@@ -130,8 +130,7 @@ def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
 
 def _flatten(self: Tensor) -> tuple[tuple[jax.Array], bool]:
     """With 64-bit types off, JAX narrows the int64 arrays that it is given. Labels must still come out as int64."""
-    array, is_long = self.jax(), self.dtype is _dtypes.int64
-    return (array.astype(int) if is_long and isinstance(array, jax.core.Tracer) else array,), is_long
+    return (self.jax(),), self.dtype is _dtypes.int64
 
 
 def _unflatten(cls: type, is_long: bool, leaves: Sequence[Any]) -> Any:

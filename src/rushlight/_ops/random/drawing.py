@@ -36,7 +36,7 @@ Keys = Callable[[Generator | None, device], tuple[Any, Any]]
 _keys: ContextVar[Keys | None] = ContextVar("keys", default=None)
 
 with jax.ensure_compile_time_eval():
-    _OUTSIDE_JAX = get_opaque_trace_state()
+    OUTSIDE_JAX = get_opaque_trace_state()
 
 
 class Source(Protocol):
@@ -102,7 +102,7 @@ def keyed_by(keys: Keys | None) -> Iterator[None]:
 
 def _refuse_inside_jit() -> None:
     """Refuse a draw in a function that JAX runs once and then replays. There even a constant is a tracer."""
-    if get_opaque_trace_state() != _OUTSIDE_JAX and isinstance(lax.iota(np.int32, 1), jax.core.Tracer):
+    if get_opaque_trace_state() != OUTSIDE_JAX and isinstance(lax.iota(np.int32, 1), jax.core.Tracer):
         raise RuntimeError(
             "a random draw inside jax.jit or a JAX loop would give the same numbers on every call; pass a JAX "
             "key in, and draw inside `with rushlight.interop.random_key(key):`"
