@@ -99,7 +99,7 @@ def wrap_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
             return fn(*args, **kwargs)
 
         with jax.enable_x64(wide):
-            operands = [leaf for leaf in leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
+            operands = [_canonical(leaf) for leaf in leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
             jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*operands)
 
         def pure(*arrays: Any) -> Any:
@@ -126,6 +126,10 @@ def _described(leaf: Any) -> Any:
     if isinstance(leaf, Tensor):
         return jax.ShapeDtypeStruct(leaf._type.shape, leaf.dtype._numpy)
     return jax.ShapeDtypeStruct((), np.float64, weak_type=True) if isinstance(leaf, float) else (type(leaf), leaf)
+
+
+def _canonical(kind: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(kind.shape, jax.dtypes.canonicalize_dtype(kind.dtype), weak_type=kind.weak_type)
 
 
 def _fitted(array: Any, wanted: Any) -> Any:

@@ -6,12 +6,12 @@ truncates what is 64 bits wide. So such an op's derivative is traced by us, and 
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
@@ -21,56 +21,59 @@ from rushlight._trace.signature import ArrayFunction, Signature
 from rushlight._trace.values import Form
 
 _WIDE = ("int64", "uint64", "float64", "complex128")
-_INDEX_OPERANDS = {
-    **dict.fromkeys(("gather", "scatter", "scatter-add", "scatter-mul", "scatter-min", "scatter-max"), slice(1, 2)),
-    "dynamic_slice": slice(1, None),
-    "dynamic_update_slice": slice(2, None),
-}
-_FINDING = ("argmax", "argmin")
-_NARROWED = (*_INDEX_OPERANDS, *_FINDING, "random_seed", "random_bits")
 _THREEFRY = "threefry2x32"
 _LIMITS = np.iinfo(np.int32)
 
 
-class _Narrow(NamedTuple):
-    """A primitive that handles its indices, its seed or its random bits 32 bits at a time."""
+def _indexing(indices: slice, primitive: Primitive, *operands: Any, **params: Any) -> Any:
+    given = list(operands)
+    given[indices] = [
+        jnp.clip(index, _LIMITS.min, _LIMITS.max).astype(np.int32) if index.dtype == np.int64 else index
+        for index in operands[indices]
+    ]
+    return primitive.bind(*given, **params)
 
-    primitive: Primitive
-    multiple_results: bool = False
 
-    def bind(self, *operands: Any, **params: Any) -> Any:
-        if self.primitive.name in _FINDING:
-            found = self.primitive.bind(*operands, **params | {"index_dtype": _LIMITS.dtype})
-            return found.astype(params["index_dtype"])
-        if self.primitive.name == "random_seed":
-            if operands[0].dtype != np.int64 or params["impl"].name != _THREEFRY:
-                return self.primitive.bind(*operands, **params)
-            words = jax.numpy.stack([operands[0] >> 32, operands[0]], -1).astype(np.uint32)
-            return jax.random.wrap_key_data(words, impl=_THREEFRY)
-        if self.primitive.name == "random_bits":
-            if params["bit_width"] < 64:
-                return self.primitive.bind(*operands, **params)
-            halves = self.primitive.bind(*operands, bit_width=32, shape=(*params["shape"], 2))
-            return jax.lax.bitcast_convert_type(halves, np.uint64)
-        narrowed, indices = list(operands), _INDEX_OPERANDS[self.primitive.name]
-        narrowed[indices] = [
-            jax.numpy.clip(index, _LIMITS.min, _LIMITS.max).astype(np.int32) if index.dtype == np.int64 else index
-            for index in operands[indices]
-        ]
-        return self.primitive.bind(*narrowed, **params)
+def _finding(primitive: Primitive, operand: Any, **params: Any) -> Any:
+    return primitive.bind(operand, **params | {"index_dtype": _LIMITS.dtype}).astype(params["index_dtype"])
+
+
+def _seeding(primitive: Primitive, seed: Any, **params: Any) -> Any:
+    if seed.dtype != np.int64 or params["impl"].name != _THREEFRY:
+        return primitive.bind(seed, **params)
+    return jax.random.wrap_key_data(jnp.stack([seed >> 32, seed], -1).astype(np.uint32), impl=_THREEFRY)
+
+
+def _drawing(primitive: Primitive, key: Any, **params: Any) -> Any:
+    if params["bit_width"] < 64:
+        return primitive.bind(key, **params)
+    halves = primitive.bind(key, **params | {"bit_width": 32, "shape": (*params["shape"], 2)})
+    return jax.tree.map(lambda pairs: jax.lax.bitcast_convert_type(pairs, np.uint64), halves)
+
+
+_IN_32_BITS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(
+        ("gather", "scatter", "scatter-add", "scatter-mul", "scatter-min", "scatter-max"),
+        functools.partial(_indexing, slice(1, 2)),
+    ),
+    "dynamic_slice": functools.partial(_indexing, slice(1, None)),
+    "dynamic_update_slice": functools.partial(_indexing, slice(2, None)),
+    "argmax": _finding,
+    "argmin": _finding,
+    "random_seed": _seeding,
+    "random_bits": _drawing,
+}
+
+
+def _substitutes(kernel: Kernel) -> dict[str, Callable[..., Any]]:
+    primitives = {equation.primitive for equation in kernel.equations}
+    return {p.name: functools.partial(_IN_32_BITS[p.name], p) for p in primitives if p.name in _IN_32_BITS}
 
 
 def _emitter(kernel: Kernel) -> ArrayFunction:
-    equations = [
-        equation._replace(primitive=_Narrow(equation.primitive))  # type: ignore[arg-type]
-        if equation.primitive.name in _NARROWED
-        else equation
-        for equation in kernel.equations
-    ]
-
     def emit(*arrays: Any) -> list[Any]:
         with jax.enable_x64(True):
-            return list(map(jax.numpy.asarray, dataclasses.replace(kernel, equations=equations).emit(*arrays)))
+            return list(map(jnp.asarray, kernel.emit(*arrays, substitutes=_substitutes(kernel))))
 
     return emit
 
@@ -95,9 +98,8 @@ def _with_tangents(signature: Signature, moving: Sequence[int]) -> ArrayFunction
 def narrowed(signature: Signature) -> ArrayFunction:
     """Return an op's function in a form that is safe where 64-bit types are off."""
     kernel, kinds = signature.kernel, signature.operands + signature.results
-    if not any(kind.form is not Form.NUMBER and kind.dtype._name in _WIDE for kind in kinds) and not any(
-        equation.primitive.name in _NARROWED for equation in kernel.equations
-    ):
+    is_wide = any(kind.form is not Form.NUMBER and kind.dtype._name in _WIDE for kind in kinds)
+    if not is_wide and not _substitutes(kernel):
         return signature.fn
     with_tangents = functools.cache(functools.partial(_with_tangents, signature))
 

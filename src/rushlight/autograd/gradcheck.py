@@ -170,7 +170,7 @@ def gradgradcheck(
     if grad_outputs is None:
         with enable_grad():
             outputs = _varying(_listed(func(*arguments)))
-        draw = np.random.default_rng(0).uniform
+        draw: Any = np.random.default_rng(0).uniform
         grad_outputs = [_point(draw(-1, 1, _coordinates(o).shape), o).requires_grad_() for o in outputs]
 
     def gradients(*given: Any) -> list[Tensor]:

@@ -128,7 +128,7 @@ def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     return twin
 
 
-def _flatten(self: Tensor) -> tuple[tuple[jax.Array], bool]:
+def _flatten(self: Any) -> tuple[tuple[jax.Array], bool]:
     """With 64-bit types off, JAX narrows the int64 arrays that it is given. Labels must still come out as int64."""
     return (self.jax(),), self.dtype is _dtypes.int64
 

@@ -34,7 +34,7 @@ def _dlpack(self: Tensor, *, stream: Any = -1, max_version: Any = None, dl_devic
 
 def _dlpack_device(self: Tensor) -> tuple[int, int]:
     """Return DLPack's code for the kind of device, and the device's number."""
-    return (_DLPACK_CPU, 0) if self.device is CPU else self.jax().__dlpack_device__()
+    return (_DLPACK_CPU, 0) if self.device is CPU else self.jax().__dlpack_device__()  # type: ignore[attr-defined]
 
 
 def to_dlpack(tensor: Tensor) -> Any:
