@@ -3,6 +3,7 @@
 Usage: tasks.py FOLDER [NAME...]
 """
 
+import copy
 import sys
 import tempfile
 import traceback
@@ -19,15 +20,18 @@ def photograph():
     return Image.fromarray(coarse).resize((320, 240), Image.Resampling.BICUBIC)
 
 
-def train(model, optimizer, loss_of, steps):
-    losses = []
+def fine_tune(pretrained, images, dtype, steps):
+    """Teach a copy of a ResNet that each image is a class of its own."""
+    model, losses = copy.deepcopy(pretrained).to(dtype).train(), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     for _ in range(steps):
         optimizer.zero_grad()
-        loss = loss_of(model)
+        loss = torch.nn.functional.cross_entropy(model(images.to(dtype)), torch.arange(len(images)))
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-    return losses
+    found = {"losses": losses, "head": model.fc.weight, "stem": model.conv1.weight, "variance": model.bn1.running_var}
+    return {f"{name} after step {steps} in {dtype}": item for name, item in found.items()}
 
 
 def distilgpt2():
@@ -70,15 +74,9 @@ def resnet18():
         logits = model(transform(photograph()).unsqueeze(0))
     model.reset_classifier(4)
     images = torch.stack([transform(photograph().rotate(90 * turn))[:, ::2, ::2] for turn in range(4)])
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    losses = train(model.train(), optimizer, lambda m: torch.nn.functional.cross_entropy(m(images), torch.arange(4)), 3)
-    return {
-        "logits": logits,
-        "fine-tuning losses": losses,
-        "tuned classifier": model.fc.weight,
-        "tuned first layer": model.conv1.weight,
-        "running variance": model.bn1.running_var,
-    }
+    # Rounding flips ReLUs, so that from the second step PyTorch's own float32 gradients are 1% from its float64 ones.
+    # Only in float64 can several steps be compared closely.
+    return {"logits": logits} | fine_tune(model, images, torch.float32, 1) | fine_tune(model, images, torch.float64, 3)
 
 
 def torchvision():

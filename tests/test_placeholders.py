@@ -1,0 +1,70 @@
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rushlight as rl
+from tests.harness import Case, assert_matches_pytorch, floats
+
+DEEP_IMPORTS = """
+import importlib.util, sys
+from torch.distributed.tensor.placement_types import Shard
+from torch.nn.attention.flex_attention import BlockMask
+from torch.fx.graph_module import _copy_attr
+import torch._inductor.config, torch.onnx.symbolic_helper, torch.utils._python_dispatch, torch.types
+assert torch.distributed.tensor.Shard is Shard and torch.fx.graph_module._copy_attr is _copy_attr
+assert torch.nn.attention.flex_attention.BlockMask is BlockMask and torch.nn.Linear(1, 1).in_features == 1
+assert importlib.util.find_spec("torch.fx.absent") is None and not hasattr(torch.fx, "absent")
+"""
+
+
+def test_deep_imports_find_placeholders(tmp_path):
+    (tmp_path / "main.py").write_text(DEEP_IMPORTS)
+    env = os.environ | {"PYTHONPATH": str(Path(rl.__file__).parent.parent), "XDG_CACHE_HOME": str(tmp_path)}
+    run = subprocess.run([sys.executable, "-m", "rushlight", tmp_path / "main.py"], env=env, capture_output=True)
+    assert run.returncode == 0, run.stderr
+
+
+REFUSED = [
+    *("SymInt", "_subclasses.FakeTensor", "_dynamo.OptimizedModule", "ao.quantization.convert", "cuda.CUDAGraph"),
+    *("distributed.tensor.DTensor", "fx.symbolic_trace", "library.Library", "onnx.export", "profiler.profile"),
+    *("sparse.FloatTensor", "utils.cpp_extension.load", "_C._ExcludeDispatchKeyGuard"),
+]
+
+
+@pytest.mark.parametrize("path", REFUSED)
+def test_use_is_refused_by_name(path):
+    with pytest.raises(NotImplementedError, match=f"{path.split('.')[-1]}: rushlight does not support"):
+        functools.reduce(getattr, path.split("."), rl)(1)
+
+
+def test_refused_class_answers_isinstance_and_its_subclasses_raise():
+    class Tracer(rl.fx.Tracer): ...
+
+    assert not isinstance(rl.ones(1), rl.fx.Proxy)
+    with pytest.raises(NotImplementedError, match="FX graphs"):
+        Tracer()
+
+
+def test_compiled_operators_are_absent():
+    assert not hasattr(rl.ops.torchvision, "nms") and not hasattr(rl, "npu") and not hasattr(rl, "refuse")
+    with pytest.raises(OSError, match="C\\+\\+ extensions"):
+        rl.ops.load_library("operators.so")
+
+
+def custom_operator(t, x):
+    def double(x):
+        return x * 2
+
+    op = t.library.custom_op("placeholders::double", double, mutates_args=(), schema="(Tensor x) -> Tensor")
+    op.register_fake(t.empty_like)
+    t.library.register_autograd("placeholders::double", lambda ctx, grad: grad * 5)
+    with t.profiler.record_function("label"):
+        return op(x), t.ops.placeholders.double(x), t.ao.quantization.QuantStub()(x), t.onnx.is_in_onnx_export()
+
+
+def test_operator_written_in_python_runs():
+    assert_matches_pytorch(Case(custom_operator, floats(3)))

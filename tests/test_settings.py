@@ -1,0 +1,101 @@
+import pytest
+
+import rushlight as rl
+from rushlight._base import precision
+from rushlight._trace import settings
+from tests.harness import Case, assert_matches_pytorch, floats
+
+
+def versions(t):
+    version = type(t.__version__)("2.13.0")
+    others = ["2.8", "2.13", "2.13.0a0", "2.13.1", "10.0", (2, 9), "text"]
+    seen = [(version < v, version <= v, version == v, version >= v, version > v) for v in others]
+    return seen, version != "2.13.0", version != "2.8", t.__version__.split(".")[:2], {version: 1}["2.13.0"]
+
+
+def precisions(t):
+    matmul, seen = t.backends.cuda.matmul, []
+    for allowed in (True, False):
+        matmul.allow_tf32 = allowed
+        seen.append((t.get_float32_matmul_precision(), matmul.fp32_precision))
+    for name in ("medium", "highest"):
+        t.set_float32_matmul_precision(name)
+        seen.append(matmul.allow_tf32)
+    return seen
+
+
+def determinism(t):
+    seen = []
+    for mode in ("warn", 2, "default"):
+        t.set_deterministic_debug_mode(mode)
+        warn_only = t.is_deterministic_algorithms_warn_only_enabled()
+        seen.append((t.are_deterministic_algorithms_enabled(), warn_only, t.get_deterministic_debug_mode()))
+    return seen
+
+
+def preferences(t):
+    with t.backends.cudnn.flags(benchmark=True):
+        inside = t.backends.cudnn.benchmark, t.backends.cudnn.enabled
+    t.backends.cuda.enable_flash_sdp(False)
+    kernels = t.backends.cuda.flash_sdp_enabled(), t.backends.cuda.math_sdp_enabled()
+    t.backends.cuda.enable_flash_sdp(True)
+    t.set_num_threads(1)
+    return inside, t.backends.cudnn.benchmark, t.backends.cudnn.version(), kernels, t.get_num_threads()
+
+
+def default_type(t):
+    t.set_default_tensor_type("torch.DoubleTensor")
+    made = t.ones(1)
+    t.set_default_tensor_type(t.FloatTensor)
+    return made, [t.typename(item) for item in (made, 1, len, Case, Case(len))]
+
+
+def scripted(t, x):
+    @t.jit.ignore
+    def helper(x):
+        return x * t.jit.annotate(int, 2)
+
+    traced = t.jit.trace(t.nn.Linear(3, 2), x)
+    hinted = t.compiler.disable(t.compiler.allow_in_graph(lambda x: x + 1))
+    flags = t.jit.is_scripting(), t.jit.is_tracing(), t.compiler.is_compiling(), t.compiler.is_exporting()
+    return traced(x), t.jit.script(t.nn.Tanh())(x), helper(x), hinted(x), flags, t.overrides.has_torch_function((x,))
+
+
+CASES = {
+    "versions": Case(versions),
+    "precisions": Case(precisions),
+    "determinism": Case(determinism),
+    "preferences": Case(preferences),
+    "default-type": Case(default_type),
+    "scripted": Case(scripted, floats(2, 3)),
+    "assert": Case(lambda t: t._assert(t.tensor(0), "no"), raises=AssertionError),
+    "check": Case(lambda t: t._check(False, lambda: "no"), raises=RuntimeError),
+    "no-threads": Case(lambda t: t.set_num_threads(0), raises=RuntimeError),
+    "integer-default-type": Case(lambda t: t.set_default_tensor_type(t.LongTensor), raises=TypeError),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("name", CASES)
+def test_matches_pytorch(name):
+    assert_matches_pytorch(CASES[name])
+
+
+def test_settings_reach_the_engine(monkeypatch):
+    monkeypatch.setattr(settings, "deterministic", False)
+    monkeypatch.setattr("rushlight._base.arrays.matmul_precision", "highest")
+    rl.use_deterministic_algorithms(True)
+    rl.backends.cuda.matmul.fp32_precision = "tf32"
+    assert settings.deterministic and precision().name == "HIGH"
+    assert not rl.set_flush_denormal(False)
+
+
+def test_compile_returns_what_it_is_given():
+    layer = rl.nn.Linear(1, 1)
+    assert rl.compile(layer, mode="max-autotune") is rl.compile(fullgraph=True)(layer) is layer
+    with pytest.raises(RuntimeError, match="mode must be one of"):
+        rl.compile(layer, mode="fast")
+    with pytest.raises(NotImplementedError, match="custom backend"):
+        rl.compile(layer, backend=print)
+    with pytest.raises(NotImplementedError, match="TorchScript files"):
+        rl.jit.save(rl.jit.script(layer), "unwritten.pt")
