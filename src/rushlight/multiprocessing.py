@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import multiprocessing as _multiprocessing
 import multiprocessing.connection as _connection
+import sys as _sys
 import traceback as _traceback
 from collections import abc as _abc
 from typing import Any as _Any
@@ -65,10 +66,17 @@ class ProcessExitedException(ProcessException):
 
 
 def _run(fn: _abc.Callable[..., _Any], index: int, args: tuple[_Any, ...], report: _Any) -> None:
+    """Report a failure before exiting, because the exit of a process in a group waits for its peers."""
+    failure: int | str | None = None
     try:
         fn(index, *args)
+    except SystemExit as stop:
+        failure = stop.code
     except Exception:
-        report.send(_traceback.format_exc())
+        failure = _traceback.format_exc()
+    if failure:
+        _sys.stdout.flush()
+        report.send(failure if isinstance(failure, int) else str(failure))
 
 
 class ProcessContext:
@@ -95,12 +103,15 @@ class ProcessContext:
     def _outcome(self, index: int, report: _Any) -> ProcessException | None:
         process = self.processes[index]
         try:
-            return ProcessRaisedException(f"process {index} raised:\n{report.recv()}", index, process.pid)
+            outcome = report.recv()
         except EOFError:
             process.join()
-        failure = ProcessExitedException(f"process {index} ended with exit code {process.exitcode}", index, process.pid)
-        failure.exit_code = process.exitcode
-        return failure if process.exitcode else None
+            outcome = process.exitcode
+        if isinstance(outcome, str):
+            return ProcessRaisedException(f"process {index} raised:\n{outcome}", index, process.pid)
+        failure = ProcessExitedException(f"process {index} ended with exit code {outcome}", index, process.pid)
+        failure.exit_code = outcome
+        return failure if outcome else None
 
 
 def spawn(

@@ -31,11 +31,11 @@ def check_describing():
 
 def check_memory():
     before = cuda.memory_allocated(1)
-    big = rl.ones(1000, device="cuda:1") + 1
-    assert cuda.memory_allocated(1) == before + 4000
+    big = rl.ones(2**22, device="cuda:1") + 1  # Tiny one-off work would stay on the host.
+    assert cuda.memory_allocated(1) == before + 2**24
     del big
     cuda.empty_cache()
-    assert (cuda.memory_allocated(1), cuda.max_memory_allocated(1)) == (before, before + 4000)
+    assert (cuda.memory_allocated(1), cuda.max_memory_allocated(1)) == (before, before + 2**24)
     cuda.reset_peak_memory_stats(1)
     assert cuda.memory_stats(1)["allocated_bytes.all.peak"] == before < cuda.memory_reserved(1)
     assert "reserved_bytes" in cuda.memory_summary(1)

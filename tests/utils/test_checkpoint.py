@@ -45,7 +45,7 @@ CASES = {
     "nested": Case(nested, floats(2, 2), floats(2), order=2),
     "sequential": Case(sequential, floats(2, 3)),
     "reentrant": Case(lambda t, x: module(t).checkpoint(t.sin, x, use_reentrant=True).requires_grad, floats(2)),
-    "autocast": Case(under_autocast, floats(2, 2), looser=(800, "the gradients pass through bfloat16")),
+    "autocast": Case(under_autocast, floats(2, 2)),
 }
 
 

@@ -4,7 +4,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 import rushlight as rl
-from rushlight.utils.tensorboard import SummaryWriter
+from rushlight.utils.tensorboard import SummaryWriter, summary
 
 
 def logged(folder):
@@ -17,6 +17,11 @@ def logged(folder):
             event, rest = Event.FromString(rest[12 : 12 + size]), rest[16 + size :]
             found |= {value.tag: (event.step, value) for value in event.summary.value}
     return found
+
+
+def test_summaries_of_settings_name_them():
+    experiment, start, _ = summary.hparams({"momentum": rl.tensor(0.5)}, {"best": 1})
+    assert b"best" in experiment.SerializeToString() and b"momentum" in start.SerializeToString()
 
 
 def test_tensors_are_logged(tmp_path):

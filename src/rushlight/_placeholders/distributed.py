@@ -46,3 +46,4 @@ refuse(
     "tensor.distribute_tensor",
     "tensor.placement_types._StridedShard",
 )
+refuse(__name__, "collectives with gradients", "nn.all_gather", "nn.all_reduce", "nn.functional.all_gather")

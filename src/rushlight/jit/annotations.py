@@ -8,4 +8,5 @@ from typing import Union as Union
 List, Dict, Tuple = list, dict, tuple
 
 _T = _typing.TypeVar("_T")
-BroadcastingList1 = BroadcastingList2 = BroadcastingList3 = _typing.Union[_T, list[_T]]  # noqa: UP007
+BroadcastingList1 = _T | list[_T]
+BroadcastingList2 = BroadcastingList3 = BroadcastingList1

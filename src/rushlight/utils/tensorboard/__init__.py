@@ -1,0 +1,3 @@
+"""TensorBoard logs."""
+
+from rushlight.utils.tensorboard.writer import SummaryWriter as SummaryWriter
