@@ -32,7 +32,9 @@ def nested(t, x, w):
 
 def under_autocast(t, x):
     with t.autocast("cpu"):
-        return checkpoint(t, lambda x: (x @ x).tanh(), x)
+        outputs = checkpoint(t, lambda x: (x @ x.detach()).tanh(), x), (x @ x.detach()).tanh()
+    checkpointed, direct = (t.autograd.grad(output.sum(), x)[0] for output in outputs)
+    return outputs[0].detach(), t.equal(checkpointed, direct)
 
 
 def sequential(t, x):

@@ -8,5 +8,5 @@ from typing import Union as Union
 List, Dict, Tuple = list, dict, tuple
 
 _T = _typing.TypeVar("_T")
-BroadcastingList1 = _T | list[_T]
+BroadcastingList1: _typing.TypeAlias = Union[_T, list[_T]]  # noqa: UP007
 BroadcastingList2 = BroadcastingList3 = BroadcastingList1
