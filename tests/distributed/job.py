@@ -78,11 +78,11 @@ def check_unused_parameters(rank):
         DistributedDataParallel(nn.Linear(1 + rank, 1))
 
 
-def train(rank, world_size, device):
+def train(rank, world_size, device, norm, steps):
     torch.manual_seed(0)
-    x, y = torch.randn(40, 2, 16, 6), torch.randint(3, (40, 2, 16))
+    x, y = torch.randn(steps, 2, 16, 6), torch.randint(3, (steps, 2, 16))
     torch.manual_seed(rank)  # DDP must hand out the first rank's weights.
-    net = nn.Sequential(nn.Linear(6, 16, bias=False), nn.BatchNorm1d(16), nn.Tanh(), nn.Linear(16, 3)).to(device)
+    net = nn.Sequential(nn.Linear(6, 16, bias=False), norm(16), nn.Tanh(), nn.Linear(16, 3)).to(device)
     model = DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(net)) if world_size > 1 else net
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
     for inputs, targets in zip(x[:, :, rank::world_size].to(device), y[:, :, rank::world_size].to(device), strict=True):
@@ -91,7 +91,11 @@ def train(rank, world_size, device):
             nn.functional.cross_entropy(model(inputs[0]), targets[0]).backward()
         nn.functional.cross_entropy(model(inputs[1]), targets[1]).backward()
         optimizer.step()
-    return {name: tensor.cpu().numpy() for name, tensor in net.state_dict().items()}
+    return {f"{norm.__name__}.{name}": tensor.cpu().numpy() for name, tensor in net.state_dict().items()}
+
+
+def weights(*where):
+    return train(*where, nn.Identity, steps=40) | train(*where, nn.BatchNorm1d, steps=2)
 
 
 def main(rank, output, init_method=None):
@@ -104,7 +108,7 @@ def main(rank, output, init_method=None):
     check_tensor_collectives(rank, device)
     check_objects_and_groups(rank)
     check_unused_parameters(rank)
-    np.savez(f"{output}{rank}", **train(rank, 2, device))
+    np.savez(f"{output}{rank}", **weights(rank, 2, device))
     dist.destroy_process_group()
     assert not dist.is_initialized()
 

@@ -34,6 +34,7 @@ def connect(host: str, port: int, rank: int, world_size: int, seconds: int = 180
         rank,
         cluster_detection_method="deactivate",
         initialization_timeout=seconds,
+        shutdown_timeout_seconds=seconds,  # One rank may go on evaluating or saving long after the others.
         coordinator_bind_address=f"{address}:{port}" if ipaddress.ip_address(address).is_loopback else None,
     )
     meet(tuple(range(world_size)))

@@ -1,0 +1,28 @@
+import pytest
+
+import rushlight
+from tests.processes import python, succeeds
+
+
+def test_on_four_simulated_accelerators(tmp_path):
+    arguments = ("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", "tests/devices/checks.py")
+    assert " passed" in succeeds(*arguments, cache=tmp_path, devices=4)
+
+
+def test_a_script_that_never_mentions_devices_trains_on_one_and_lowers(tmp_path):
+    arguments = ("-m", "conformance.exporting", "--device", "cuda:1", "tests/devices/unaware.py")
+    device, accuracy, *lowered = succeeds(*arguments, cache=tmp_path, devices=2).split()
+    assert device == "cuda:1" and float(accuracy) > 0.85 and "tpu;" in lowered
+
+
+@pytest.mark.skipif(rushlight.cuda.is_available(), reason="needs a machine with no accelerator")
+def test_an_absent_device_gets_one_line_naming_the_extra(tmp_path):
+    run = python("-m", "rushlight", "--device", "cuda", "tests/devices/unaware.py", cache=tmp_path)
+    (line,) = run.stderr.splitlines()
+    assert run.returncode == 2 and "rushlight[cuda]" in line and "rushlight[tpu]" in line
+
+
+def test_a_slice_of_the_ops_lowers_for_cuda_and_tpu(tmp_path):
+    report = succeeds("-m", "conformance.lowering", "--part", "7/30", cache=tmp_path, devices=1)
+    lowered, _, chosen, *_ = report.splitlines()[-1].split()
+    assert int(lowered) == int(chosen) > 15, report

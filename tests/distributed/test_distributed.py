@@ -1,0 +1,104 @@
+import socket
+
+import numpy as np
+import pytest
+import torch
+
+import rushlight
+from rushlight import distributed as dist
+from tests.distributed import job
+from tests.processes import python, succeeds
+
+
+def assert_both_ranks_match_pytorch_on_the_whole_batch(folder):
+    want = job.weights(0, 1, torch.device("cpu"))
+    for rank in range(2):
+        got = np.load(folder / f"weights{rank}.npz")
+        assert list(got) == list(want)
+        for name in want:
+            np.testing.assert_allclose(got[name], want[name], rtol=0, atol=1e-4, err_msg=name)
+
+
+def test_a_ddp_script_under_the_launcher(tmp_path):
+    succeeds("-m", "rushlight", "--nproc", "2", job.__file__, tmp_path / "weights", cache=tmp_path)
+    assert_both_ranks_match_pytorch_on_the_whole_batch(tmp_path)
+
+
+def test_a_ddp_script_that_spawns_onto_accelerators(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    succeeds("-m", "rushlight", job.__file__, tmp_path / "weights", "--spawn", address, cache=tmp_path, devices=2)
+    assert_both_ranks_match_pytorch_on_the_whole_batch(tmp_path)
+
+
+DYING = """
+import os, sys, time
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+if dist.get_rank() == 0 and os.path.exists("/proc/net/tcp6"):
+    rows = [line.split() for name in ("tcp", "tcp6") for line in open(f"/proc/net/{name}")]
+    port = f":{int(os.environ['MASTER_PORT']):04X}"
+    listening = [row[1] for row in rows if row[1].endswith(port) and row[3] == "0A"]
+    assert listening and all(address.endswith("0100007F" + port) for address in listening), listening
+dist.barrier()
+sys.exit(3) if dist.get_rank() == 1 else time.sleep(1000)
+"""
+
+
+def test_the_coordinator_is_on_loopback_and_one_death_ends_the_job(tmp_path):
+    (script := tmp_path / "dying.py").write_text(DYING)
+    run = python("-m", "rushlight", "--nproc_per_node=2", script, cache=tmp_path)
+    assert run.returncode == 3 and "rank 1 exited with code 3" in run.stderr, run.stderr
+
+
+@pytest.fixture
+def alone():
+    dist.init_process_group("gloo", rank=0, world_size=1)
+    yield
+    dist.destroy_process_group()
+
+
+def test_a_world_of_one(alone):
+    x = rushlight.tensor([1.0, 2])
+    dist.all_reduce(x)
+    dist.reduce_scatter_tensor(y := rushlight.zeros(2), x)
+    assert x.tolist() == y.tolist() == [1, 2]
+    assert dist.get_process_group_ranks(dist.group.WORLD) == [0]
+    with pytest.raises(ValueError, match="twice"):
+        dist.init_process_group("gloo", rank=0, world_size=1)
+    with pytest.raises(ValueError, match="not part of the group"):
+        dist.broadcast(x, src=1)
+
+
+def test_only_a_backward_pass_through_the_model_is_averaged(alone, monkeypatch):
+    model, averaged = rushlight.nn.parallel.DistributedDataParallel(rushlight.nn.Linear(2, 2)), []
+    monkeypatch.setattr(type(model), "_average_gradients", lambda self: averaged.append(self))
+    x = rushlight.ones(2, requires_grad=True)
+    with model.no_sync():
+        model(x).sum().backward()
+    loss = model(x).sum()
+    rushlight.autograd.grad(loss, x, retain_graph=True)
+    x.sum().backward()
+    assert averaged == []
+    loss.backward()
+    assert averaged == [model]
+
+
+def test_bad_ways_to_start(monkeypatch):
+    monkeypatch.delenv("RANK", raising=False)
+    assert dist.is_available() and not dist.is_initialized()
+    for call, error, message in [
+        (dist.get_rank, ValueError, "has not been initialized"),
+        (dist.init_process_group, ValueError, "RANK expected, but not set"),
+        (lambda: dist.init_process_group("pigeon"), ValueError, "unknown backend"),
+        (lambda: dist.init_process_group(init_method="file:///meeting"), NotImplementedError, "env:// or tcp://"),
+        (lambda: dist.init_process_group(rank=2, world_size=2), ValueError, "outside a world"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+def test_data_parallel_with_no_accelerator_only_calls_the_module():
+    model = rushlight.nn.DataParallel(rushlight.nn.ReLU(), device_ids=None if rushlight.cuda.is_available() else [0, 1])
+    assert model(rushlight.tensor([-1.0, 2])).tolist() == [0, 2]
