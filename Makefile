@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= $(shell for v in 3.15 3.14 3.13 3.12; do python$$v -c '' 2>/dev/null && echo python$$v && break; done)
 BIN := .venv/bin
 
-.PHONY: installs notebooks reference demo test bench conformance models examples
+.PHONY: lowering installs notebooks reference demo test bench conformance models examples
 
 demo: .venv/.installed
 	$(BIN)/python -m rushlight examples/char_gpt.py $(if $(TEXT),--text "$$TEXT")
@@ -22,6 +22,15 @@ conformance: .venv/.oracle
 
 examples: .venv/.oracle
 	$(BIN)/python -m conformance.examples $(ONLY)
+
+# Trains each example briefly on a simulated device, and lowers its programs and every op for cuda and tpu.
+lowering: export RUSHLIGHT_SIMULATED_DEVICES = 2
+lowering: .venv/.oracle
+	$(BIN)/python -m conformance.exporting --device cuda:1 examples/char_gpt.py --steps 2 --sample 2
+	$(BIN)/python -m conformance.exporting examples/digits.py --device cuda:1 --epochs 1
+	for name in lstm_language_model physics_informed policy_gradient vae; do \
+		$(BIN)/python -m conformance.exporting examples/$$name.py --device cuda:1 --steps 2 || exit 1; done
+	$(BIN)/python -m conformance.lowering
 
 # TESTS narrows what pytest runs, as in `make installs TESTS=tests/trace`.
 installs:

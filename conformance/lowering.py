@@ -4,6 +4,7 @@ It needs RUSHLIGHT_SIMULATED_DEVICES, or a real accelerator.
 """
 
 import functools
+import sys
 
 import torch
 
@@ -48,4 +49,5 @@ def checks_of(op, options):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    sweep.main(__doc__, ENTRIES, checks_of)
+    # JAX has no complex32, which is all that `chalf` makes.
+    sys.exit(sweep.main(__doc__, {name: op for name, op in ENTRIES.items() if name != "chalf"}, checks_of))

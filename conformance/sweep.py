@@ -93,3 +93,4 @@ def main(description, entries, checks_of):
         show(name, outcome, given.verbose)
         agreeing += not outcome.failures
     print(f"{agreeing} of {len(chosen)} entries agree")
+    return agreeing < len(chosen)

@@ -19,12 +19,12 @@ def assert_both_ranks_match_pytorch_on_the_whole_batch(folder):
             np.testing.assert_allclose(got[name], want[name], rtol=0, atol=1e-4, err_msg=name)
 
 
-def test_a_ddp_script_under_the_launcher(tmp_path):
-    succeeds("-m", "rushlight", "--nproc", "2", job.__file__, tmp_path / "weights", cache=tmp_path)
+def test_a_ddp_script_under_the_launcher_on_accelerators(tmp_path):
+    succeeds("-m", "rushlight", "--nproc", "2", job.__file__, tmp_path / "weights", cache=tmp_path, devices=2)
     assert_both_ranks_match_pytorch_on_the_whole_batch(tmp_path)
 
 
-def test_a_ddp_script_that_spawns_onto_accelerators(tmp_path):
+def test_a_ddp_script_that_spawns_and_uses_its_device_before_joining(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
     succeeds("-m", "rushlight", job.__file__, tmp_path / "weights", "--spawn", address, cache=tmp_path, devices=2)

@@ -93,7 +93,7 @@ def root(group: ProcessGroup, global_rank: int | None, group_rank: int | None, d
 
 def _require_room(outputs: Sequence[Tensor] | None, count: int, like: Tensor, numel: int) -> Sequence[Tensor]:
     if outputs is None or [(out.dtype, out.numel()) for out in outputs] != [(like.dtype, numel)] * count:
-        got = outputs and [out._type for out in outputs]
+        got = [out._type for out in outputs or ()]
         raise ValueError(f"this collective needs {count} tensors, each of {numel} elements of {like.dtype}; got {got}")
     return outputs
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend.backend import clear_backends
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from rushlight._device import CPU, device, find_accelerators
+from rushlight._device import CPU, device, find_accelerators, jax_device
 from rushlight._trace import xla
 from rushlight._trace.values import to_numpy
 
@@ -73,14 +73,15 @@ def exchange(
     """Return `fn(the ranks' arrays stacked, *static)`, or with `scatter` only this rank's row of it."""
     with jax.enable_x64(True):
         if len(ranks) == 1:
-            result = fn(array[None], *static)
+            result, direct = fn(array[None], *static), place is not CPU
         else:
             spread = NamedSharding(_mesh(ranks, place), PartitionSpec("ranks"))
+            # Tensors may be on a backend from before the processes joined, and only the host connects the two.
+            direct = place is not CPU and jax_device(place) in spread.device_set
             shape = (len(ranks), *array.shape)
-            mine = jax.device_put(array[None], *spread.addressable_devices)
+            mine = jax.device_put((array if direct else to_numpy(array))[None], *spread.addressable_devices)
             compiled = _compiled(fn, static, jax.ShapeDtypeStruct(shape, array.dtype, sharding=spread), scatter)
             result = compiled(jax.make_array_from_single_device_arrays(shape, spread, [mine])).addressable_data(0)
-        if place is CPU:
+        if not direct:
             result = np.asarray(result) if isinstance(result, np.generic) else to_numpy(result)
-            return result[0, ...] if scatter else result
-        return xla.put(result[0] if scatter else result, place)
+        return result[0, ...] if scatter else result

@@ -88,7 +88,8 @@ def _linalg_eig(a: Array) -> tuple[Array, Array]:
 def eig(input: Tensor, *, out: Sequence[Tensor] | None = None) -> Any:
     """Return the complex eigenvalues, in no particular order, and the eigenvectors. Flushes."""
     require_finite(input, "linalg.eig: the input should not contain infs or NaNs", RuntimeError)
-    return _Eig(into_each(out, factorise(_linalg_eig, input)))
+    on_host = input if input.is_meta else input.cpu()  # XLA has no such factorisation for a TPU.
+    return _Eig(into_each(out, [result.to(input.device) for result in factorise(_linalg_eig, on_host)]))
 
 
 def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
