@@ -70,6 +70,7 @@ if __name__ == "__main__":
     claim_methods({member for member in members if isinstance(member, type) and is_ours(member)})
     pdoc.doc.safe_eval_type = pdoc.doc_types.safe_eval_type = as_written
     pdoc.render.configure(docformat="markdown", show_source=False, search=False)
-    warnings.filterwarnings("ignore", "The module specification")  # pdoc finds a few submodules a second time.
+    # pdoc remarks on submodules that it finds twice, and on private attributes that it does not show anyway.
+    warnings.filterwarnings("ignore", r"The module specification|Cannot determine where \S*\._")
     pages = [module.__name__ for module in modules if adds_to_its_package(module)]
     pdoc.pdoc(*pages, output_directory=Path(sys.argv[1]))
