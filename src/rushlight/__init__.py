@@ -63,6 +63,7 @@ from rushlight._ops.display.public import *
 from rushlight._ops.exchange.public import *
 from rushlight._ops.linear.public import *
 from rushlight._ops.neural.public import *
+from rushlight._ops.pointwise.foreach import *
 from rushlight._ops.pointwise.public import *
 from rushlight._ops.random.continuous import sample_dirichlet as _sample_dirichlet  # noqa: F401
 from rushlight._ops.random.continuous import standard_gamma as _standard_gamma  # noqa: F401

@@ -6,9 +6,7 @@ from rushlight._errors import submodule_or_error as _submodule_or_error
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
 from rushlight.nn import utils as utils
-from rushlight.nn.modules._public_core import *
-from rushlight.nn.modules._public_neural import *
-from rushlight.nn.modules._public_spatial import *
+from rushlight.nn.modules._public import *
 from rushlight.nn.parameter import Buffer as Buffer
 from rushlight.nn.parameter import Parameter as Parameter
 from rushlight.nn.parameter import UninitializedBuffer as UninitializedBuffer

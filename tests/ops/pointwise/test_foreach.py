@@ -1,0 +1,27 @@
+import pytest
+
+from rushlight._ops.pointwise import foreach
+from rushlight._trace.settings import Tier
+from tests.harness import Case, assert_matches_pytorch, floats
+
+
+def arguments(op, others):
+    if op in ("addcdiv", "addcmul"):
+        return others, others, [0.5, 2.0]
+    if op == "lerp":
+        return others, 0.25
+    binary = ("add", "sub", "mul", "div", "pow", "copy", "clamp_max", "clamp_min", "maximum", "minimum")
+    return (others,) if op in binary else ()
+
+
+@pytest.mark.parametrize("name", foreach.__all__)
+def test_matches_pytorch(name):
+    def call(t, *tensors):
+        return getattr(t, name)(list(tensors[:2]), *arguments(name[9:].rstrip("_"), list(tensors[2:])))
+
+    inputs = [floats(size, low=0.5, grad=False) for size in (2, 3, 2, 3)]
+    assert_matches_pytorch(Case(call, *inputs), [Tier.INTERPRETED])
+
+
+def test_lists_must_be_of_one_length():
+    assert_matches_pytorch(Case(lambda t, x: t._foreach_add([x], [x, x]), floats(2), raises=RuntimeError))
