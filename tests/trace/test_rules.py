@@ -37,6 +37,11 @@ FUNCTIONS = {
     "scan": lambda x, i: lax.scan(lambda c, row: (c * row, c + 1), x[0], x, reverse=True),
     "while-batched": lambda x, i: jax.vmap(lambda n: lax.while_loop(lambda c: c < n, lambda c: c + 2, 0))(i[:, 0]),
     "switch": lambda x, i: lax.switch(i[1, 0], [jnp.sin, jnp.cos], x),
+    "random": lambda x, i: [
+        draw(jax.random.fold_in(jax.random.key(i[1, 0] << 40), i[0, 0].astype(np.uint32)), shape, dtype)
+        for draw in (jax.random.uniform, jax.random.normal)
+        for shape, dtype in (((3, 5), np.float32), ((70, 70), np.float64))
+    ],
     "without-a-rule": lambda x, i: jnp.fft.rfft(x),
 }
 

@@ -8,8 +8,6 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
-
 from rushlight import _device
 from rushlight._device import CPU, META, device
 from rushlight._dtypes import Category, dtype, from_numpy_dtype
@@ -20,6 +18,7 @@ from rushlight._trace.families import kernel_of
 from rushlight._trace.interpreter import Interpreter, interpreter_for
 from rushlight._trace.kernel import Kernel, Substitutes
 from rushlight._trace.rules import OVERWRITING
+from rushlight._trace.rules.keys import can_hold_keys
 from rushlight._trace.values import ArrayType, Form, array_type
 
 T = TypeVar("T")
@@ -124,9 +123,9 @@ class Signature:
 
     def _make_interpreter(self, wanted: tuple[bool, ...]) -> Interpreter:
         kernel = self.kernel.keeping(wanted)
-        if all(isinstance(aval.dtype, np.dtype) for aval in kernel.avals):
+        if can_hold_keys(kernel):
             return interpreter_for(kernel)
-        compiled = xla.host_function(kernel.emit, [kind.abstract() for kind in self.operands])  # NumPy has no keys.
+        compiled = xla.host_function(kernel.emit, [kind.abstract() for kind in self.operands])
         return lambda arrays: compiled(*arrays)
 
     def __repr__(self) -> str:

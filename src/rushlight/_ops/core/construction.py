@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -123,7 +124,7 @@ def from_jax(array: jax.Array, /) -> Tensor:
     kind = from_numpy_dtype(array.dtype)
     if isinstance(array, jax.core.Tracer):
         return wrap(Value(array_type(array.shape, kind, _device.resolve(None), Form.TRACER), array))
-    place = min(array.sharding.addressable_devices, key=lambda found: found.id)
+    place = min(array.sharding.addressable_devices, key=operator.attrgetter("id"))
     if len(array.sharding.device_set) > 1:
         xla.sharding_in_use = True
     return wrap(Value(array_type(array.shape, kind, _device.from_jax_device(place)), array))

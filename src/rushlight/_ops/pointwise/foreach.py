@@ -21,7 +21,7 @@ def _each(method: str) -> Callable[..., Any]:
             return given[index] if isinstance(given, (list, tuple)) else given
 
         if method.startswith("addc") and len(arguments) == 3:
-            arguments, keywords = arguments[:2], keywords | {"value": arguments[2]}
+            keywords["value"], arguments = arguments[-1], arguments[:-1]
         results = [
             getattr(tensor, method)(*[own(a, i) for a in arguments], **{k: own(v, i) for k, v in keywords.items()})
             for i, tensor in enumerate(self)

@@ -9,11 +9,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._trace.kernel import Equation
-from rushlight._trace.rules import control, elementwise, movement, products, reductions, scattering
+from rushlight._trace.rules import control, elementwise, keys, movement, products, reductions, scattering
 from rushlight._trace.rules.site import MakeInterpreter, Rule, Site, through_xla
 
 _MAKERS = (
-    control.MAKERS | elementwise.MAKERS | movement.MAKERS | products.MAKERS | reductions.MAKERS | scattering.MAKERS
+    control.MAKERS
+    | elementwise.MAKERS
+    | keys.MAKERS
+    | movement.MAKERS
+    | products.MAKERS
+    | reductions.MAKERS
+    | scattering.MAKERS
 )
 
 ELEMENTWISE = frozenset(elementwise.MAKERS)
