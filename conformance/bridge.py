@@ -1,5 +1,6 @@
 """Carries samples from PyTorch to rushlight, and compares what comes back."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 import rushlight
+from conformance.sweep import ROUNDING
 
 # (relative, absolute). Outside elementwise ops, the absolute part is multiplied by the result's typical size, since
 # a sum's rounding error follows its terms and not its total.
@@ -145,7 +147,7 @@ def _rounded(nest, like):
     return type(nest)(map(_rounded, nest, like)) if type(nest) in (list, tuple) else nest
 
 
-def in_float64(fn):
+def _in_float64(fn):
     """Return PyTorch's `fn` computed in float64, with results and gradients rounded once to their usual dtypes."""
 
     def precise(*arguments, **keywords):
@@ -153,6 +155,20 @@ def in_float64(fn):
         return type(usual)(_rounded(tuple(exact), usual)) if isinstance(usual, tuple) else _rounded(exact, usual)
 
     return precise
+
+
+def allowing_rounding(compare_with):
+    """Run `compare_with(adapt)` on PyTorch as it is, and if only the numbers differ, on PyTorch in float64.
+
+    Return `ROUNDING` if only the second agrees, and raise the first mismatch if neither does.
+    """
+    try:
+        return compare_with(lambda fn: fn)
+    except NumbersDiffer:
+        with contextlib.suppress(Mismatch):
+            compare_with(_in_float64)
+            return ROUNDING
+        raise
 
 
 def compare(got, want, where="result", values=True, elementwise=False, dtype=None):

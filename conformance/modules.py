@@ -7,7 +7,7 @@ from torch.testing._internal.common_modules import module_db
 
 import rushlight
 from conformance import sweep
-from conformance.bridge import Mismatch, carry, compare, compare_gradients, expect_error, tensors_in
+from conformance.bridge import Mismatch, allowing_rounding, carry, compare, compare_gradients, expect_error, tensors_in
 
 ENTRIES = {info.module_cls.__name__: info for info in module_db}
 
@@ -17,13 +17,14 @@ def _build(t, cls, arguments, keywords, training):
     return cls(*arguments, **keywords).to(t.float32).train(training)
 
 
-def _check_sample(info, sample, training):
+def _compare_with(info, sample, training, adapt):
     made = (sample.constructor_input.args, sample.constructor_input.kwargs)
     given = (sample.forward_input.args, sample.forward_input.kwargs)
     my_given = carry(given)
     mine = _build(rushlight, getattr(rushlight.nn, info.module_cls.__name__), *carry(made), training)
     theirs = _build(torch, info.module_cls, *made, training)
-    got, want = mine(*my_given[0], **my_given[1]), theirs(*given[0], **given[1])
+    oracle = theirs if theirs.state_dict() else adapt(theirs)  # Only arguments can be widened.
+    got, want = mine(*my_given[0], **my_given[1]), oracle(*given[0], **given[1])
     if " at 0x" not in repr(theirs) and repr(mine) != repr(theirs):
         raise Mismatch(f"repr: expected {theirs!r:.90}, got {mine!r:.90}")
     compare(list(mine.state_dict()), list(theirs.state_dict()), "state_dict keys")
@@ -32,6 +33,10 @@ def _check_sample(info, sample, training):
     pairs = zip([*tensors_in(my_given), *mine.parameters()], [*tensors_in(given), *theirs.parameters()], strict=True)
     leaves = [pair for pair in pairs if pair[1].requires_grad]
     compare_gradients(got, want, [pair[0] for pair in leaves], [pair[1] for pair in leaves])
+
+
+def _check_sample(info, sample, training):
+    return allowing_rounding(functools.partial(_compare_with, info, sample, training))
 
 
 def _check_error(info, case):

@@ -1,6 +1,5 @@
 """Checks rushlight against the oracle's operator table: all float32 and int64 samples, and a few of other dtypes."""
 
-import contextlib
 import functools
 import pkgutil
 import types
@@ -13,14 +12,12 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 import rushlight
 from conformance import sweep
 from conformance.bridge import (
-    Mismatch,
-    NumbersDiffer,
+    allowing_rounding,
     carry,
     compare,
     compare_gradients,
     counterpart,
     expect_error,
-    in_float64,
     name_of,
     tensors_in,
 )
@@ -28,7 +25,6 @@ from conformance.canonical import CANONICAL
 from conformance.ties import TIES
 
 EVERY_SAMPLE = (torch.float32, torch.int64)
-NARROW = (torch.float16, torch.bfloat16, torch.float32, torch.complex64)
 FEW = 2
 
 
@@ -104,14 +100,7 @@ def _compare_with(oracle, op, sample, dtype, device):
 
 
 def _check_sample(op, sample, dtype, device):
-    try:
-        return _compare_with(op.op, op, sample, dtype, device)
-    except NumbersDiffer:
-        if dtype in NARROW:
-            with contextlib.suppress(Mismatch):
-                _compare_with(in_float64(op.op), op, sample, dtype, device)
-                return sweep.ROUNDING
-        raise
+    return allowing_rounding(lambda adapt: _compare_with(adapt(op.op), op, sample, dtype, device))
 
 
 def _check_error(op, sample, mine):

@@ -32,16 +32,20 @@ def _log_likelihood(log_probs: Array, labels: Array, frames: Array, lengths: Arr
     may_skip = states != jnp.pad(states, ((0, 0), (2, 0)), constant_values=blank)[:, :-2]
     emissions = jnp.maximum(jnp.take_along_axis(log_probs, states[None], 2, mode="clip"), _NEVER)
 
-    def advance(reached: Array, frame: tuple[Array, Array]) -> tuple[Array, None]:
+    def advance(reached: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
         emitted, is_live = frame
         behind = jnp.pad(reached, ((0, 0), (2, 0)), constant_values=_NEVER)
         arrived = jnp.logaddexp(jnp.logaddexp(reached, behind[:, 1:-1]), jnp.where(may_skip, behind[:, :-2], _NEVER))
-        return jnp.where(is_live[:, None], jnp.maximum(arrived + emitted, _NEVER), reached), None
+        reached = jnp.where(is_live[:, None], jnp.maximum(arrived + emitted, _NEVER), reached)
+        # Keeping the likeliest state at zero stops rounding errors from growing with the sum.
+        peak = lax.stop_gradient(reached.max(1))
+        peak = jnp.where(peak > _NEVER / 2, peak, 0)
+        return reached - peak[:, None], peak
 
     start = jnp.full(states.shape, _NEVER, log_probs.dtype).at[:, 0].set(0)
-    reached, _ = lax.scan(advance, start, (emissions, jnp.arange(len(log_probs))[:, None] < frames))
+    reached, peaks = lax.scan(advance, start, (emissions, jnp.arange(len(log_probs))[:, None] < frames))
     to_go = 2 * lengths[:, None] - jnp.arange(states.shape[1])
-    return jax.nn.logsumexp(jnp.where((to_go == 0) | (to_go == 1), reached, _NEVER), 1)
+    return jax.nn.logsumexp(jnp.where((to_go == 0) | (to_go == 1), reached, _NEVER), 1) + peaks.sum(0)
 
 
 @widened
