@@ -118,7 +118,7 @@ def carry(thing, seen=None, device="cpu"):
         return rushlight.device(str(thing))
     if isinstance(thing, torch.Generator):
         return rushlight.Generator().manual_seed(thing.initial_seed())
-    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
+    if isinstance(thing, torch.nn.LinearCrossEntropyOptions):
         fields = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
         return counterpart(type(thing))(**carry(fields))
     if isinstance(thing, torch.nn.Module):

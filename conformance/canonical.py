@@ -50,11 +50,17 @@ def _eig(t, result, matrix):
     return _eigvals(t, values), sizes, (matrix + misfit).detach()
 
 
+def _logarithm(t, result, *arguments):
+    """A complex logarithm is unique only up to whole turns."""
+    return (result.real, result.imag.cos(), result.imag.sin()) if result.is_complex() else result
+
+
 CANONICAL = {
     "linalg.eig": _eig,
     "linalg.eigh": _eigh,
     "linalg.eigvals": _eigvals,
     "linalg.svd": _linalg_svd,
+    "logcumsumexp": _logarithm,
     "pca_lowrank": _low_rank,
     "svd": _svd,
     "svd_lowrank": _low_rank,

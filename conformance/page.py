@@ -50,7 +50,7 @@ result's root mean square where that is above one.
 
 Some results have more than one right answer, and are compared in a form that has only one.
 
-- Factors that are unique up to sign or order are multiplied back together: {canonical}.
+- Factors and logarithms that are unique only up to sign, order or whole turns are normalised: {canonical}.
 - The index among equal values is unspecified, so any index that points at the right value agrees: {ties}.
 - Only shape and dtype are compared where the table marks the values as undefined, or they are new memory: {undefined}.
 

@@ -5,6 +5,12 @@ import pytest
 from tests.harness import Case, assert_matches_pytorch, bools, exactly, floats, ints
 
 CASES = {
+    "logcumsumexp-far-from-zero": Case(
+        lambda t, x: (
+            (x + 1e4).logcumsumexp(0) if t.__name__ == "rushlight" else (x + 1e4).double().logcumsumexp(0).float()
+        ),
+        floats(6),
+    ),
     "cumsum": Case(
         lambda t, x, b: (t.cumsum(x, 0), x[0, 0].cumsum(0), x[:0].cumsum(0), b.cumsum(0)), floats(3, 2), bools(4)
     ),

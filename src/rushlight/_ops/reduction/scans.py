@@ -75,11 +75,22 @@ def cumprod_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     return overwrite(self, cumprod(self, dim, dtype=_own_dtype("cumprod_", self, dtype)))
 
 
+def _merged(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Add two sums of exponentials, each given as its largest exponent and its size relative to that."""
+    peak = jnp.maximum(left[0], right[0])
+    first, second = [size * jnp.exp(jnp.where(own == peak, 0, own - peak)) for own, size in (left, right)]
+    return peak, first + second
+
+
 @widened
 @along_one_axis
 def _logcumsumexp(x: Array, axis: int) -> Array:
     require_kind("logcumsumexp", x, "fc")
-    return lax.associative_scan(jnp.logaddexp, x, axis=axis) if x.dtype.kind == "c" else lax.cumlogsumexp(x, axis)
+    if x.dtype.kind == "c":
+        return lax.associative_scan(jnp.logaddexp, x, axis=axis)
+    own = lax.stop_gradient(x)
+    peak, size = lax.associative_scan(_merged, (own, jnp.exp(jnp.where(jnp.isfinite(x), x - own, 0))), axis=axis)
+    return peak + jnp.log(size)
 
 
 @numpy_keywords
