@@ -36,7 +36,7 @@ def _is_public(name):
     try:
         pkgutil.resolve_name(f"torch.{name}")
     except (AttributeError, ImportError, ValueError):
-        return hasattr(torch.Tensor, name)
+        return hasattr(torch.Tensor, name) or hasattr(torch.Tensor, f"{name}_")
     return name.startswith("__") or not any(part.startswith("_") or part == "ops" for part in name.split("."))
 
 

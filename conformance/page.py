@@ -36,8 +36,8 @@ its samples does. A missing name or a crash is a failure, and nothing is skipped
   an error, rushlight must raise the same built-in exception type.
 - **Modules** run every float32 sample in training and in evaluation mode, from the same seed. Their `repr`, initial
   `state_dict`, results, gradients and errors must agree.
-- **Optimizers** take {steps} steps (LBFGS, one) with every float32 sample. Parameters, `state_dict` and errors must
-  agree.
+- **Optimizers** take {steps} steps (LBFGS, one) with every float32 sample. Parameters, `state_dict` and errors
+  must agree.
 - The run uses the interpreter. `python -m conformance.ops --tier fused NAME` runs an operator compiled, and
   `python -m conformance NAME` reruns an entry and updates this page.
 

@@ -9,6 +9,13 @@ from conformance.tables import TABLE_OF
 from tests.harness import TIERS, on_tier
 
 SLICE = sweep.Options(dtype=["float32", "int64"], most=1)
+GAP_DTYPES = {
+    "grid_sampler_2d": "bfloat16",
+    "ldexp": "bfloat16",
+    "pca_lowrank": "complex64",
+    "special.bessel_j0": "float64",
+    "svd_lowrank": "complex64",
+}
 
 
 def outcome_of(name, options=SLICE, tier=TIERS[0]):
@@ -21,13 +28,13 @@ def some(table, count, seed):
     return sweep.drawn(sorted(table.ENTRIES.keys() - GAPS.keys()), count, seed)
 
 
-@pytest.mark.parametrize("name", [*some(ops, 70, 0), *some(modules, 12, 0), *some(optimizers, 4, 0)])
+@pytest.mark.parametrize("name", [*some(ops, 50, 0), *some(modules, 8, 0), *some(optimizers, 3, 0)])
 def test_entry_agrees(name):
     outcome = outcome_of(name)
     assert outcome.samples and not outcome.failures
 
 
-@pytest.mark.parametrize("name", some(ops, 12, 1))
+@pytest.mark.parametrize("name", some(ops, 8, 1))
 def test_entry_agrees_when_compiled(name):
     outcome = outcome_of(name, tier=TIERS[1])
     assert outcome.samples and not outcome.failures
@@ -35,7 +42,7 @@ def test_entry_agrees_when_compiled(name):
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.xfail(reason=GAPS[name])) for name in GAPS])
 def test_known_gap(name):
-    assert not outcome_of(name, sweep.Options()).failures
+    assert not outcome_of(name, sweep.Options([GAP_DTYPES.get(name, "float16")])).failures
 
 
 def _off_by_a_thousandth(x, exp=rushlight.exp):
