@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.extend.core import jaxprs_in_params
 
+from rushlight._dtypes import bfloat16
 from rushlight._trace.kernel import Kernel, flatten
 
 _SHORTEST = 4096  # Elements. Smaller reductions are left to XLA, whatever the options say.
@@ -55,7 +55,7 @@ KEEPING_NAN: dict[str, Callable[..., Any]] = {
 
 def suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
     """Tell whether a kernel, emitted with `KEEPING_NAN`, gives the same answers under YNNPACK's reductions."""
-    if any(aval.dtype == np.dtype(jnp.bfloat16) for aval in kernel.avals):
+    if any(aval.dtype == bfloat16._numpy for aval in kernel.avals):
         return False
     for equation in kernel.equations:
         if nested and equation.primitive.name in KEEPING_NAN:
