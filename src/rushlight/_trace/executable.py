@@ -13,7 +13,7 @@ from rushlight import _dtypes
 from rushlight._device import CPU
 from rushlight._trace import xla
 from rushlight._trace.kernel import Substitutes
-from rushlight._trace.lowering import KEEPING_NAN, suits_library_reductions
+from rushlight._trace.lowering import tuned_for
 from rushlight._trace.program import Program, is_unheld
 from rushlight._trace.values import Form, Value, to_numpy
 
@@ -68,9 +68,9 @@ class Executable:
         self._place = program.device
         positions = {slot: position for position, slot in enumerate(convention.results)}
         self._positions = [positions[slot] for slot in program.outputs] + [len(positions)] * bool(program.checks)
-        parts = {part for step in program.steps for part in step.signature.parts}
-        quick = program.device is CPU and all(suits_library_reductions(part.kernel) for part in parts)
-        step, arguments = convention.function(program, KEEPING_NAN if quick else None)
+        kernels = {part.kernel for step in program.steps for part in step.signature.parts}
+        substitutes, tuning = tuned_for(kernels) if program.device is CPU else (None, None)
+        step, arguments = convention.function(program, substitutes)
         self._shardings: list[Any] = []
         if program.shardings:
             spreads, everywhere = xla.on_one_mesh(program.shardings)
@@ -85,7 +85,7 @@ class Executable:
         else:
             placed = [xla.placement(self._place)] * len(arguments), xla.placement(self._place)
         self._call = xla.compile_function(
-            step, arguments, placed[0], placed[1], donated=len(convention.donated), library_reductions=quick
+            step, arguments, placed[0], placed[1], donated=len(convention.donated), tuning=tuning
         )
 
     def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:

@@ -1,13 +1,16 @@
-"""How a CPU program can use YNNPACK's reductions, which are up to ten times quicker than XLA's own.
+"""Which of XLA's quicker ways a CPU program can take.
 
-They, and the elementwise ops that get fused into them, have two faults: `max` and `min` drop NaN, and rounding to
-bfloat16 is skipped. The first is avoided by writing those primitives another way. A program that has the second, or
-has the first inside a loop, does without YNNPACK's reductions.
+YNNPACK's reductions are up to ten times quicker than XLA's own. But they, and the elementwise ops fused into them, have
+two faults: `max` and `min` drop NaN, and rounding to bfloat16 is skipped. The first is avoided by writing those
+primitives another way. A program that has the second, or has the first inside a loop, does without them.
+
+XLA's older emitters vectorise padding and selection, which the newer do not, but turn a scatter into a slow loop.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +18,11 @@ from jax import lax
 from jax.extend.core import jaxprs_in_params
 
 from rushlight._dtypes import bfloat16
-from rushlight._trace.kernel import Kernel, flatten
+from rushlight._trace import xla
+from rushlight._trace.kernel import Kernel, Substitutes, flatten
 
 _SHORTEST = 4096  # Elements. Smaller reductions are left to XLA, whatever the options say.
+_MOST_SCATTERED = 256  # Index vectors.
 
 
 def _is_exposed(array: Any) -> bool:
@@ -44,7 +49,7 @@ def _reduced_extreme(plain: Callable[..., Any]) -> Callable[..., Any]:
 
 _maximum, _minimum = _extreme(lax.max, lax.gt), _extreme(lax.min, lax.lt)
 
-KEEPING_NAN: dict[str, Callable[..., Any]] = {
+_KEEPING_NAN: dict[str, Callable[..., Any]] = {
     "max": _maximum,
     "min": _minimum,
     "clamp": lambda low, x, high: _minimum(_maximum(x, low), high),
@@ -53,14 +58,32 @@ KEEPING_NAN: dict[str, Callable[..., Any]] = {
 }
 
 
-def suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
-    """Tell whether a kernel, emitted with `KEEPING_NAN`, gives the same answers under YNNPACK's reductions."""
+def _suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
+    """Tell whether a kernel, emitted with `_KEEPING_NAN`, gives the same answers under YNNPACK's reductions."""
     if any(aval.dtype == bfloat16._numpy for aval in kernel.avals):
         return False
     for equation in kernel.equations:
-        if nested and equation.primitive.name in KEEPING_NAN:
+        if nested and equation.primitive.name in _KEEPING_NAN:
             if any(_is_exposed(kernel.avals[variable]) for variable in equation.operands):
                 return False
-        if not all(suits_library_reductions(flatten(body), True) for body in jaxprs_in_params(equation.params)):
+        if not all(_suits_library_reductions(flatten(body), True) for body in jaxprs_in_params(equation.params)):
             return False
     return True
+
+
+def _scatters_much(kernel: Kernel) -> bool:
+    for equation in kernel.equations:
+        if equation.primitive.name.startswith("scatter"):
+            if math.prod(kernel.avals[equation.operands[1]].shape[:-1]) > _MOST_SCATTERED:
+                return True
+        elif any(_scatters_much(flatten(body)) for body in jaxprs_in_params(equation.params)):
+            return True
+    return False
+
+
+def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
+    """Return what to emit in place of some primitives, and the compiler options, for a program of these kernels."""
+    options = {} if any(map(_scatters_much, kernels)) else xla.OLDER_EMITTERS
+    if all(map(_suits_library_reductions, kernels)):
+        return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
+    return None, options

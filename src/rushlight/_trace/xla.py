@@ -15,7 +15,10 @@ from rushlight._trace.kernel import our_jax_settings
 from rushlight._trace.values import to_numpy
 
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
-_QUICK = "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+_EMITTERS = "xla_cpu_use_fusion_emitters"
+LIBRARY_REDUCTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
+OLDER_EMITTERS = {_EMITTERS: False}
+
 _CPU_OPTIONS: dict[str, Any] = {
     # The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
     # Without it, the reshape mover piles up transposes until the compiler overflows its stack.
@@ -24,6 +27,10 @@ _CPU_OPTIONS: dict[str, Any] = {
     _LIBRARY: "LIBRARY_FUSION_TYPE_DOT",
     # Otherwise half-precision results are not rounded between fused ops.
     "xla_allow_excess_precision": False,
+    # The rest are for speed and memory.
+    _EMITTERS: True,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
 
 sharding_in_use = False
@@ -95,13 +102,13 @@ def compile_function(
     shardings: Sequence[Any],
     out_shardings: Any,
     donated: int = 0,
-    library_reductions: bool = False,
+    tuning: dict[str, Any] | None = None,
 ) -> Callable[..., Any]:
     """Return `fn` as an executable for arguments with these shapes and dtypes. Call it under `jax.enable_x64`."""
     on_cpu = next(iter((shardings[0] if shardings else out_shardings).device_set)).platform == "cpu"
     options = _cpu_options() if on_cpu else None
-    if options and library_reductions and _LIBRARY in options:
-        options = options | {_LIBRARY: _QUICK}
+    if options and tuning:
+        options = {name: tuning.get(name, value) for name, value in options.items()}
     abstract = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=s) for a, s in zip(arguments, shardings, strict=True)]
     with counters.compiling, our_jax_settings():
         jitted = jax.jit(fn, donate_argnums=range(donated), compiler_options=options, out_shardings=out_shardings)

@@ -100,6 +100,11 @@ def _caster(kind: dtype) -> Any:
     return method
 
 
+def _chalf(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """Refuse, because XLA has no such type."""
+    raise NotImplementedError("rushlight has no complex32 tensors, because XLA has none; use cfloat()")
+
+
 def _type_as(self: Tensor, other: Tensor) -> Tensor:
     """Return this tensor with the dtype and device of `other`."""
     return _to(self, other)
@@ -208,6 +213,6 @@ class CopyingMethods:
     bfloat16 = _caster(_dtypes.bfloat16)
     float = _caster(_dtypes.float32)
     double = _caster(_dtypes.float64)
-    chalf = _caster(_dtypes.complex32)
+    chalf = _chalf
     cfloat = _caster(_dtypes.complex64)
     cdouble = _caster(_dtypes.complex128)
