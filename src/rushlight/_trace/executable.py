@@ -11,7 +11,7 @@ from jax import lax
 
 from rushlight import _dtypes
 from rushlight._device import CPU
-from rushlight._trace import xla
+from rushlight._trace import allocator, xla
 from rushlight._trace.kernel import Substitutes
 from rushlight._trace.lowering import tuned_for
 from rushlight._trace.program import Program, is_unheld
@@ -87,6 +87,7 @@ class Executable:
         self._call = xla.compile_function(
             step, arguments, placed[0], placed[1], donated=len(convention.donated), tuning=tuning
         )
+        allocator.release_freed_memory()
 
     def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:
         """Start the program and return its results, which may still be being computed."""

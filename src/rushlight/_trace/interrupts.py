@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import signal
+import importlib
 import threading
 from collections.abc import Callable
 from typing import Any
+
+# The functions of `signal` wrap these in enum conversions, which cost a twentieth of a small model's step.
+_signal = importlib.import_module("_signal")
 
 
 def uninterrupted(action: Callable[..., None], *arguments: Any) -> None:
     """Run `action`, and only then act on a SIGINT that arrived meanwhile."""
     # Python runs handlers in the main thread only, and has none to restore if one was installed from C.
-    handler = signal.getsignal(signal.SIGINT)
+    handler = _signal.getsignal(_signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         return action(*arguments)
     caught: list[Any] = []
     try:
-        signal.signal(signal.SIGINT, lambda number, frame: caught.append(frame))
+        _signal.signal(_signal.SIGINT, lambda number, frame: caught.append(frame))
         action(*arguments)
     finally:
-        signal.signal(signal.SIGINT, handler)
+        _signal.signal(_signal.SIGINT, handler)
         if caught:
-            handler(signal.SIGINT, caught.pop())
+            handler(_signal.SIGINT, caught.pop())
