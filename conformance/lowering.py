@@ -12,7 +12,7 @@ import rushlight
 from conformance import sweep
 from conformance.bridge import carry, gradients, name_of, tensors_in
 from conformance.exporting import exporting
-from conformance.ops import ENTRIES, _label, _ours, full_name
+from conformance.ops import ENTRIES, _label, full_name, ours
 
 _PREFERRED = (torch.float32, torch.complex64, torch.int64, torch.bool)
 
@@ -23,7 +23,7 @@ def _lower(op, sample):
         keywords["device"] = "cuda"
     leaves = [tensor for tensor in tensors_in(mine) if tensor.requires_grad]
     with exporting():
-        results = tensors_in(_ours(op)(*arguments, **keywords))
+        results = tensors_in(ours(op)(*arguments, **keywords))
         if leaves and (outputs := [result for result in results if result.requires_grad]):
             results += gradients(rushlight, outputs, leaves)
         for result in results:

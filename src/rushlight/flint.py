@@ -15,6 +15,7 @@ import numpy as np
 import rushlight
 from rushlight._dialect import DialectTensor, copy_of, independent, refusing
 from rushlight._dtypes import from_numpy_dtype
+from rushlight._ops.core.gradients import without_history
 from rushlight._shapes import Shape, wrap_dims
 from rushlight._trace.values import Host
 
@@ -35,7 +36,7 @@ def _send(op: _Op, operands: Sequence[Tensor], values: Sequence[rushlight.Tensor
     wanted = [index for index, operand in enumerate(operands) if operand.requires_grad]
     if not wanted or gradient.value is None:
         return
-    leaves = [value.detach() if value.dtype.is_floating_point else value.double() for value in values]
+    leaves = [without_history(value) if value.dtype.is_floating_point else value.double() for value in values]
     sources = [leaves[index].requires_grad_() for index in wanted]
     with rushlight.enable_grad():
         result = op(*leaves)
@@ -47,7 +48,7 @@ def _send(op: _Op, operands: Sequence[Tensor], values: Sequence[rushlight.Tensor
 def _apply(op: _Op, *operands: Tensor, dtype: Any = None, gradient_of: _Op | None = None) -> Tensor:
     """Return `op` of the operands cast to a NumPy `dtype`. Its derivative is that of `gradient_of`, if given."""
     kind = None if dtype is None else from_numpy_dtype(dtype)
-    values = [operand._tensor.detach().to(dtype=kind, copy=True) for operand in operands]
+    values = [without_history(operand._tensor).to(dtype=kind, copy=True) for operand in operands]
     with refusing(RuntimeError):
         result = Tensor.from_tensor(independent(op(*values)))
     result.depends_on = list(operands)
@@ -120,7 +121,7 @@ class Tensor(DialectTensor):
             self.zero_grad()
 
     def _hold(self, tensor: rushlight.Tensor) -> None:
-        self._tensor, self._gradient = tensor.detach(), _Gradient()
+        self._tensor, self._gradient = without_history(tensor), _Gradient()
         self.depends_on, self.grad_fn, self.requires_grad = [], None, False
 
     @classmethod

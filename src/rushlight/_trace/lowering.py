@@ -4,7 +4,8 @@ YNNPACK's reductions are up to ten times quicker than XLA's own. But they, and t
 two faults: `max` and `min` drop NaN, and rounding to bfloat16 is skipped. The first is avoided by writing those
 primitives another way. A program that has the second, or has the first inside a loop, does without them.
 
-XLA's older emitters vectorise padding and selection, which the newer do not, but turn a scatter into a slow loop.
+XLA's older emitters vectorise padding and selection, which the newer do not, but they turn a scatter into a slow loop
+and refuse negative padding.
 """
 
 from __future__ import annotations
@@ -71,19 +72,21 @@ def _suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
     return True
 
 
-def _scatters_much(kernel: Kernel) -> bool:
+def _needs_newer_emitters(kernel: Kernel) -> bool:
     for equation in kernel.equations:
+        if equation.primitive.name == "pad" and min(map(min, equation.params["padding_config"]), default=0) < 0:
+            return True
         if equation.primitive.name.startswith("scatter"):
             if math.prod(kernel.avals[equation.operands[1]].shape[:-1]) > _MOST_SCATTERED:
                 return True
-        elif any(_scatters_much(flatten(body)) for body in jaxprs_in_params(equation.params)):
+        elif any(_needs_newer_emitters(flatten(body)) for body in jaxprs_in_params(equation.params)):
             return True
     return False
 
 
 def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
     """Return what to emit in place of some primitives, and the compiler options, for a program of these kernels."""
-    options = {} if any(map(_scatters_much, kernels)) else xla.OLDER_EMITTERS
+    options = {} if any(map(_needs_newer_emitters, kernels)) else xla.OLDER_EMITTERS
     if all(map(_suits_library_reductions, kernels)):
         return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
     return None, options

@@ -112,7 +112,12 @@ def compile_function(
     abstract = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=s) for a, s in zip(arguments, shardings, strict=True)]
     with counters.compiling, our_jax_settings():
         jitted = jax.jit(fn, donate_argnums=range(donated), compiler_options=options, out_shardings=out_shardings)
-        return jitted.lower(*abstract).compile()
+        try:
+            return jitted.lower(*abstract).compile()
+        except jax.errors.JaxRuntimeError:
+            if not tuning:
+                raise
+    return compile_function(fn, arguments, shardings, out_shardings, donated)  # The quicker ways have gaps.
 
 
 def host_function(fn: Callable[..., Sequence[Any]], arguments: Sequence[Any]) -> Callable[..., list[Any]]:

@@ -17,6 +17,7 @@ import numpy as np
 
 import rushlight
 from rushlight._dialect import DialectTensor, copy_of, refusing, unwrap
+from rushlight._ops.core.gradients import without_history
 from rushlight._trace.values import Host
 from rushlight.dragon import _fillers, _rules
 from rushlight.dragon._inference import Outline, infer
@@ -195,7 +196,7 @@ class Tensor(DialectTensor):
         self.name, self._symbolic, self._declared = name, symbolic, outline
 
     def _hold(self, tensor: rushlight.Tensor | None) -> None:
-        self._value = None if tensor is None else tensor.detach()
+        self._value = None if tensor is None else without_history(tensor)
         self._node, self._symbolic, self._declared = None, False, Outline()
 
     @classmethod
