@@ -17,7 +17,7 @@ from benchmarks.plot import plot
 from benchmarks.sizes import DEFAULTS, GROWTH, SIZES
 
 COLD = ("sampling", "lengths", "policy", "loader", "expressions")
-WARM_UP, COMPARED, ROUNDS, ROUND_SECONDS = 40, 10, 5, 0.3
+WARM_UP, COMPARED, ROUNDS, ROUND_SECONDS = 40, 10, 11, 0.15
 PEERS = {"rushlight": "steady", "PyTorch": "steady", "torch.compile": "compiled", "JAX": "by_hand"}
 
 
@@ -51,7 +51,7 @@ def measure(name, sizes, peers):
             warm[peer] = asks[peer](WARM_UP)
         if "PyTorch" in peers:
             require_agreement(name, warm["rushlight"]["results"][:COMPARED], warm["PyTorch"]["results"][:COMPARED])
-        counts = {peer: max(3, int(ROUND_SECONDS * 3 / asks[peer](3)["seconds"])) for peer in peers}
+        counts = {peer: max(2, int(ROUND_SECONDS * 3 / asks[peer](3)["seconds"])) for peer in peers}
         rounds = {peer: [] for peer in peers}
         for _ in range(ROUNDS):
             for peer in peers:

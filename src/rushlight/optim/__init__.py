@@ -3,8 +3,6 @@
 from typing import Any as _Any
 
 from rushlight._errors import submodule_or_error as _submodule_or_error
-from rushlight.optim import lr_scheduler as lr_scheduler
-from rushlight.optim import swa_utils as swa_utils
 from rushlight.optim._adafactor import Adafactor as Adafactor
 from rushlight.optim._muon import Muon as Muon
 from rushlight.optim.adadelta import Adadelta as Adadelta

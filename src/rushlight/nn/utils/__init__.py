@@ -3,10 +3,8 @@
 from typing import Any as _Any
 
 from rushlight._errors import submodule_or_error as _submodule_or_error
-from rushlight.nn.utils import parametrizations as parametrizations
 from rushlight.nn.utils import parametrize as parametrize
 from rushlight.nn.utils import rnn as rnn
-from rushlight.nn.utils import stateless as stateless
 from rushlight.nn.utils.clip_grad import clip_grad_norm as clip_grad_norm
 from rushlight.nn.utils.clip_grad import clip_grad_norm_ as clip_grad_norm_
 from rushlight.nn.utils.clip_grad import clip_grad_value_ as clip_grad_value_
