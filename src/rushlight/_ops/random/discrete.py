@@ -241,6 +241,8 @@ def multinomial(
         raise RuntimeError(f"multinomial: prob_dist must be 1 or 2 dim and have a category, got shape {kind.shape}")
     if not kind.dtype.is_floating_point:
         raise RuntimeError(f"multinomial only supports floating-point dtypes for input, got: {kind.dtype}")
+    if kind.shape[-1] > 2**24:  # Beyond this, float32 noise cannot tell the categories apart.
+        raise RuntimeError(f"multinomial: the number of categories cannot exceed 2^24, got {kind.shape[-1]}")
     if count <= 0 or (not replacement and count > kind.shape[-1]):
         manner = "with" if replacement else "without"
         raise RuntimeError(f"multinomial: cannot sample {count} of {kind.shape[-1]} categories {manner} replacement")
