@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 
-from rushlight._device import device
 from rushlight._dtypes import dtype
 
 
@@ -17,10 +16,6 @@ class Modes(threading.local):
         self.backward_depth = 0
         self.autocast: dict[str, dtype] = {}
         """The lower precision in force for each device type."""
-
-    def autocast_dtype(self, place: device) -> dtype | None:
-        """Return the dtype that products run in on `place`, if autocast is on there."""
-        return self.autocast.get(place.type)
 
 
 modes = Modes()
