@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._base import into
-from rushlight._ops.neural import activation, ctc, distance, normalization, regression
+from rushlight._ops.neural import activation, channel_norm, ctc, distance, normalization, regression
 from rushlight._ops.neural import dropout as dropping
 from rushlight._ops.neural import embedding as lookup
 from rushlight._ops.neural.reducing import REDUCTIONS, reduced_tensor
@@ -138,7 +138,7 @@ def group_norm(
     cudnn_enabled: bool = True,
 ) -> Tensor:
     """Standardise each group of channels of each example, then scale and shift each channel."""
-    return normalization.group_norm(input, num_groups, weight, bias, eps)
+    return channel_norm.group_norm(input, num_groups, weight, bias, eps)
 
 
 def batch_norm(
@@ -153,7 +153,7 @@ def batch_norm(
     cudnn_enabled: bool,
 ) -> Tensor:
     """Standardise each channel, by the batch's statistics when training and otherwise by the running ones."""
-    return normalization.normalize_channels(input, weight, bias, running_mean, running_var, training, momentum, eps)[0]
+    return channel_norm.normalize_channels(input, weight, bias, running_mean, running_var, training, momentum, eps)[0]
 
 
 def native_batch_norm(
@@ -170,7 +170,7 @@ def native_batch_norm(
 ) -> tuple[Tensor, ...]:
     """Return `batch_norm`, and the batch's means and reciprocal deviations, which are empty outside training."""
     arguments = (input, weight, bias, running_mean, running_var, training, momentum, eps)
-    results = normalization.normalize_channels(*arguments, statistics=True)
+    results = channel_norm.normalize_channels(*arguments, statistics=True)
     if not training:
         results += [input.new_empty(0), input.new_empty(0)]
     return tuple(results if out is None else map(into, out, results))
@@ -189,7 +189,7 @@ def instance_norm(
 ) -> Tensor:
     """Standardise each channel of each example, by its own statistics or else by the running ones."""
     arguments = (input, weight, bias, running_mean, running_var, use_input_stats, momentum, eps)
-    return normalization.normalize_channels(*arguments, per_example=True)[0]
+    return channel_norm.normalize_channels(*arguments, per_example=True)[0]
 
 
 def binary_cross_entropy_with_logits(

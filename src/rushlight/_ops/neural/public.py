@@ -8,6 +8,7 @@ from rushlight._ops.neural.activation import rrelu_ as rrelu_
 from rushlight._ops.neural.activation import selu_ as selu_
 from rushlight._ops.neural.activation import threshold_ as threshold_
 from rushlight._ops.neural.affine import bilinear as bilinear
+from rushlight._ops.neural.channel_norm import native_group_norm as native_group_norm
 from rushlight._ops.neural.distance import cosine_similarity as cosine_similarity
 from rushlight._ops.neural.distance import pairwise_distance as pairwise_distance
 from rushlight._ops.neural.dropout import native_dropout as native_dropout
@@ -40,7 +41,6 @@ from rushlight._ops.neural.native import rrelu as rrelu
 from rushlight._ops.neural.native import selu as selu
 from rushlight._ops.neural.native import threshold as threshold
 from rushlight._ops.neural.native import triplet_margin_loss as triplet_margin_loss
-from rushlight._ops.neural.normalization import native_group_norm as native_group_norm
 from rushlight._ops.neural.normalization import native_layer_norm as native_layer_norm
 from rushlight._ops.neural.normalization import rms_norm as rms_norm
 from rushlight._ops.neural.softmax import log_softmax as log_softmax

@@ -36,6 +36,9 @@ from rushlight._ops.neural.activation import threshold_ as threshold_
 from rushlight._ops.neural.affine import bilinear as bilinear
 from rushlight._ops.neural.affine import linear as linear
 from rushlight._ops.neural.attention import scaled_dot_product_attention as scaled_dot_product_attention
+from rushlight._ops.neural.channel_norm import batch_norm as batch_norm
+from rushlight._ops.neural.channel_norm import group_norm as group_norm
+from rushlight._ops.neural.channel_norm import instance_norm as instance_norm
 from rushlight._ops.neural.classification import cross_entropy as cross_entropy
 from rushlight._ops.neural.classification import multi_margin_loss as multi_margin_loss
 from rushlight._ops.neural.classification import multilabel_margin_loss as multilabel_margin_loss
@@ -58,9 +61,6 @@ from rushlight._ops.neural.dropout import feature_alpha_dropout as feature_alpha
 from rushlight._ops.neural.embedding import embedding as embedding
 from rushlight._ops.neural.embedding import embedding_bag as embedding_bag
 from rushlight._ops.neural.embedding import one_hot as one_hot
-from rushlight._ops.neural.normalization import batch_norm as batch_norm
-from rushlight._ops.neural.normalization import group_norm as group_norm
-from rushlight._ops.neural.normalization import instance_norm as instance_norm
 from rushlight._ops.neural.normalization import layer_norm as layer_norm
 from rushlight._ops.neural.normalization import local_response_norm as local_response_norm
 from rushlight._ops.neural.normalization import rms_norm as rms_norm
