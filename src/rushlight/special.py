@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import typing as _typing
 
+from rushlight._base import numpy_keywords as _numpy_keywords
 from rushlight._ops.pointwise import gamma as _gamma
 from rushlight._ops.pointwise import powers as _powers
 from rushlight._ops.pointwise.bessel import airy_ai as airy_ai
@@ -53,10 +54,9 @@ from rushlight._ops.pointwise.powers import logit as logit
 from rushlight._ops.pointwise.powers import xlogy as xlogy
 from rushlight._ops.pointwise.rounding import round as round
 from rushlight._ops.pointwise.trigonometry import sinc as sinc
+from rushlight._ops.reduction.sums import logsumexp as logsumexp
 
 if _typing.TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from rushlight._dtypes import dtype
     from rushlight._tensor import Tensor
 
@@ -68,16 +68,13 @@ multigammaln = _gamma.mvlgamma
 psi = digamma
 
 
+@_numpy_keywords
 def softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor:
     """Return the exponentials of `input`, scaled to sum to one along `dim`."""
     return input.softmax(dim, dtype=dtype)
 
 
+@_numpy_keywords
 def log_softmax(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
     """Return the logarithm of `softmax`, without overflow."""
     return input.log_softmax(dim, dtype=dtype)
-
-
-def logsumexp(input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
-    """Return the logarithm of the sum of exponentials along `dim`, without overflow."""
-    return input.logsumexp(dim, keepdim, out=out)

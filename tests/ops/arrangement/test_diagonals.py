@@ -21,11 +21,6 @@ CASES = {
     ),
     "fill-diagonal-uneven": Case(lambda t, x: x.fill_diagonal_(1), floats(2, 2, 3), raises=RuntimeError),
     "trace": Case(lambda t, x, y: (x.trace(), t.trace(y)), floats(2, 3), exactly([[100, 0], [0, 100]], "int8")),
-    "vander": Case(
-        lambda t, x, y: (t.vander(x), t.vander(y, 2, increasing=True), t.vander(x, 0)),
-        floats(3, grad=False),
-        ints(3, dtype="int32"),
-    ),
 }
 
 

@@ -38,6 +38,9 @@ CASES = {
         ints(2, 3),
     ),
     "block-diag": Case(lambda t, x, y: (t.block_diag(x, y, y[0], x[:0]), t.block_diag().shape), floats(2, 2), ints(3)),
+    "cat-out-too-narrow": Case(
+        lambda t, x, out: t.cat([x, x], out=out), floats(2, grad=False), ints(4), raises=TypeError
+    ),
 }
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+import rushlight
 from tests.harness import Case, assert_matches_pytorch, floats, ints
 
 CASES = {
@@ -13,3 +14,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+def test_expanded_tensor_is_refused():
+    with pytest.raises(RuntimeError, match="single memory location"):
+        rushlight.ones(1).expand(3).apply_(abs)

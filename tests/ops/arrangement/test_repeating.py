@@ -30,6 +30,7 @@ CASES = {
     "rot90": Case(lambda t, x: [t.rot90(x, k, (2, 0)) for k in (-1, 0, 1, 2)], floats(2, 1, 3)),
     "roll": Case(lambda t, x: (x.roll(1), x.roll(-7, 1), t.roll(x, (1, 3), (0, -1)), x[:0].roll(1, 0)), floats(2, 3)),
     "roll-mismatch": Case(lambda t, x: x.roll((1, 2), 0), floats(2, 3), raises=RuntimeError),
+    "counts-alone-take-no-dim": Case(lambda t, n: t.repeat_interleave(n, dim=0), ints(3, low=0), raises=TypeError),
 }
 
 

@@ -51,6 +51,7 @@ CASES = {
     ),
     "replacing-in-a-view": Case(lambda t, x, y: x[1:].as_strided_scatter(y, (2,), (2,), 2), ints(3, 3), ints(2)),
     "replacing-mismatch": Case(lambda t, x: x.select_scatter(x[0, :1], 0, 0), floats(2, 2), raises=RuntimeError),
+    "view-copy-size-and-dtype": Case(lambda t, x: t.view_copy(x, (3,), dtype=t.int32), floats(3), raises=TypeError),
 }
 
 

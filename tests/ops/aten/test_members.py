@@ -168,6 +168,7 @@ def test_flags_reinterpret_the_numbers():
         t._set_neg(True)
         z._set_conj(True)
     assert (t.tolist(), t.is_neg(), z.tolist(), z.is_conj()) == ([-1, 2], True, [1 - 2j], True)
+    assert torch.is_neg(t) and torch.is_conj(z)
     assert not t.resolve_neg().is_neg() and not z.resolve_conj().is_conj() and z.resolve_conj() == 1 - 2j
     t._set_neg(False)
     t._set_zero(False)

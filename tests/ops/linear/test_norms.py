@@ -19,6 +19,7 @@ CASES = {
     "cond-of-singular": Case(lambda t: t.linalg.cond(t.ones(2, 2), 1)),
     "unknown-order": Case(lambda t, a: t.linalg.matrix_norm(a, 3), floats(2, 2), raises=RuntimeError),
     "order-needs-dims": Case(lambda t, a: t.linalg.norm(a, 2), floats(2, 2, 2), raises=RuntimeError),
+    "python-type-as-dtype": Case(lambda t, a: t.linalg.matrix_norm(a, dtype=float), floats(2, 3)),
 }
 
 

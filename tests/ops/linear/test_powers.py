@@ -14,6 +14,11 @@ CASES = {
     "exp-of-a-stiff-generator": Case(lambda t, a: a.matrix_exp(), exactly([[-1e6, 0], [1, -3e5]], grad=False)),
     "vander-at-zero": Case(lambda t, x: t.linalg.vander(x), exactly([0.0, 2, -1])),
     "vander-needs-columns": Case(lambda t, x: t.linalg.vander(x, N=1), floats(3), raises=RuntimeError),
+    "older-vander": Case(
+        lambda t, x, y: (t.vander(x), t.vander(y, 2, increasing=True), t.vander(x, 0)),
+        floats(3, grad=False),
+        ints(3, dtype="int32"),
+    ),
 }
 
 

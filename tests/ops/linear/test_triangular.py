@@ -33,6 +33,17 @@ CASES = {
             [[[4.0, 2, 1], [2, -1, 3], [1, 3, 5]], [[2, 0, 0], [0, 1, 0], [0, 0, 3]], [[1, 1, 1], [1, 2, 2], [1, 2, 1]]]
         ),
     ),
+    "cholesky-solve-twice": Case(
+        lambda t, b, a: (t.cholesky_solve(b, a), t.cholesky_solve(b, a, upper=True)),
+        floats(3, 2, dtype="complex128"),
+        floats(2, 3, 3, dtype="complex128"),
+        order=2,
+    ),
+    "cholesky-inverse-twice": Case(
+        lambda t, a: (a + t.eye(3) - a.diagonal().diag_embed()).cholesky_inverse(),
+        floats(3, 3, dtype="complex128"),
+        order=2,
+    ),
 }
 
 

@@ -35,6 +35,7 @@ CASES = {
         lambda t, x: (t.result_type(x, 1.0), t.result_type(x, t.tensor(1)), t.result_type(1, True)),
         ints(2, dtype="uint8"),
     ),
+    "alpha-overflows": Case(lambda t, x: x.add(x, alpha=300), ints(3, dtype="int8"), raises=RuntimeError),
 }
 
 

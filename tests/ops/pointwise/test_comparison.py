@@ -26,6 +26,7 @@ CASES = {
     "isclose-exact": Case(lambda t, x: x.isclose(x + 1, 0, 0), exactly([2**53], "int64")),
     "isclose-dtypes": Case(lambda t, x: x.isclose(x.double()), floats(2), raises=RuntimeError),
     "isclose-negative-tolerance": Case(lambda t, x: x.allclose(x, atol=-1), floats(2), raises=RuntimeError),
+    "isclose-nan-tolerance": Case(lambda t, x: x.isclose(x, float("nan")), floats(2), raises=RuntimeError),
 }
 
 

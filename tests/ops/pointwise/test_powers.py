@@ -30,6 +30,7 @@ CASES = {
     "binary": each("pow logaddexp xlogy", floats(2, 1, low=0.1), floats(3, low=0.1), order=2),
     "binary-edges": each("logaddexp logaddexp2 xlogy", *every_pair(EDGES)),
     "logit-eps": Case(lambda t, x: x.logit(0.1), exactly([-1, 0, 0.05, 0.3, 0.95, 2, nan])),
+    "exponent-overflows": Case(lambda t, x: x**300, ints(3, dtype="int8"), raises=RuntimeError),
 }
 
 

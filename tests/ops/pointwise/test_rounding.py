@@ -21,6 +21,7 @@ CASES = {
     "ldexp-far": Case(lambda t, x, n: x.ldexp(n), exactly([1e-30], grad=False), exactly([200], "int32")),
     "frexp": Case(lambda t, x: (x.frexp().mantissa, t.frexp(x).exponent), exactly([-6.0, 0.0, 0.3, 1.0, 1e20])),
     "frexp-of-ints": Case(lambda t, x: x.frexp(), ints(2), raises=RuntimeError),
+    "abs-in-place-on-expanded": Case(lambda t, x: x.expand(3).abs_(), floats(1), raises=RuntimeError),
 }
 
 

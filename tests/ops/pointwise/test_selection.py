@@ -37,6 +37,7 @@ CASES = {
     "nan-to-num-other-kinds": Case(
         lambda t, z, n: (z.nan_to_num(), n.nan_to_num()), exactly([complex(nan, inf)], "complex64", grad=False), ints(2)
     ),
+    "where-number-overflows": Case(lambda t, x: x.where(x > 0, 300), ints(3, dtype="int8"), raises=RuntimeError),
 }
 
 

@@ -59,6 +59,14 @@ CASES = {
         ),
         floats(2, 3),
     ),
+    "numpy-keywords": Case(
+        lambda t, x: (
+            t.special.softmax(x, axis=0),
+            t.special.log_softmax(x, axis=1),
+            t.special.logsumexp(x, axis=0, keepdims=True),
+        ),
+        floats(2, 3),
+    ),
 }
 
 

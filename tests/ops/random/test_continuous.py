@@ -64,6 +64,8 @@ CASES = {
     "negative-std-tensor": Case(lambda t, x: t.normal(0.0, x), exactly([1, -1]), raises=RuntimeError),
     "exponential-zero-rate": Case(lambda t, x: x.exponential_(0), floats(2), raises=RuntimeError),
     "exponential-of-integers": Case(lambda t, x: x.exponential_(), ints(2), raises=RuntimeError),
+    "uniform-bound-twice": Case(lambda t: t.zeros(3).uniform_(0, 1, to=5), raises=TypeError),
+    "normal-tensor-with-size": Case(lambda t: t.normal(t.zeros(3), 1.0, (3,)), raises=TypeError),
 }
 
 

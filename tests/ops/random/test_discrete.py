@@ -68,6 +68,8 @@ CASES = {
     "geometric-certain": Case(lambda t, x: x.geometric_(1), floats(2), raises=RuntimeError),
     "poisson-negative": Case(lambda t, x: t.poisson(x), exactly([-1]), raises=RuntimeError),
     "binomial-of-integers": Case(lambda t, n, p: t.binomial(n, p), ints(2), weights(2), raises=ValueError),
+    "random-from-alone": Case(lambda t: t.zeros(3).random_(**{"from": 3}), raises=TypeError),
+    "random-bounds-by-name": Case(lambda t: (t.zeros(3).random_(to=9), t.zeros(3).random_(4, to=9))),
 }
 
 

@@ -25,6 +25,7 @@ CASES = {
     "trapezoid-of-integers": Case(
         lambda t, y, x: (t.trapezoid(y), t.trapezoid(y, x)), *[ints(4, dtype="uint8", low=0)] * 2
     ),
+    "trapezoid-dim-and-axis": Case(lambda t, y: t.trapezoid(y, dim=0, axis=1), floats(2, 3), raises=TypeError),
 }
 
 

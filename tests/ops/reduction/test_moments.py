@@ -18,6 +18,7 @@ CASES = {
     "far-from-zero": Case(lambda t, x: x.var(), floats(50, low=1e4, high=1e4 + 1, grad=False)),
     "no-degrees-of-freedom": Case(lambda t, x: (x[:1].var(), x.var(correction=5), x[:0].std()), floats(2, grad=False)),
     "integers": Case(lambda t, x: x.std(), ints(3), raises=RuntimeError),
+    "unbiased-twice": Case(lambda t, x: x.std(True, False), floats(3), raises=TypeError),
 }
 
 

@@ -22,6 +22,7 @@ CASES = {
     ),
     "logcumsumexp": Case(lambda t, x: t.logcumsumexp(x, -1), floats(2, 4), order=2),
     "logcumsumexp-extremes": Case(lambda t, x: x.logcumsumexp(0), exactly([-inf, -inf, 1000, inf, inf], grad=False)),
+    "cumsum-in-place-on-expanded": Case(lambda t, x: x.expand(3).cumsum_(0), floats(1), raises=RuntimeError),
 }
 
 

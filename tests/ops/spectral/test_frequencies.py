@@ -8,6 +8,8 @@ CASES = {
     ),
     "integer-frequencies": Case(lambda t: t.fft.fftfreq(3, dtype=t.int64), raises=RuntimeError),
     "shifts": Case(lambda t, x: (t.fft.fftshift(x), t.fft.ifftshift(x, -1)), floats(4, 5)),
+    "out-of-another-dtype": Case(lambda t: t.fft.fftfreq(4, out=t.zeros(4), dtype=t.float64), raises=RuntimeError),
+    "out-requires-grad": Case(lambda t: t.fft.fftfreq(4, out=t.zeros(4), requires_grad=True)),
 }
 
 

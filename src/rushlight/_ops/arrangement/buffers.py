@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._base import TensorBase
 from rushlight._dtypes import as_dtype, dtype, get_default_dtype
-from rushlight._ops.arrangement.factories import deliver
+from rushlight._ops.arrangement.options import deliver
 from rushlight._ops.core.construction import as_tensor, from_numpy, tensor
 from rushlight._ops.storing.untyped import StorageBase
 

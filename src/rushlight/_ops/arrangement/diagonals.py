@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from rushlight import _dtypes
 from rushlight._base import Number, any_size, cast, inplace, into, record, require_kind, widened
-from rushlight._dtypes import Category
+from rushlight._ops.arguments import rank_of
 from rushlight._shapes import wrap_dim
 
 if TYPE_CHECKING:
@@ -23,41 +23,41 @@ def _diagonal_numbers(shape: tuple[int, ...]) -> Array:
     return lax.broadcasted_iota(np.int32, shape[-2:], 1) - lax.broadcasted_iota(np.int32, shape[-2:], 0)
 
 
-def _kept(mask: Array, array: Array) -> Array:
+def _zeroed_outside(mask: Array, array: Array) -> Array:
     return lax.select(lax.broadcast(mask, array.shape[:-2]), array, lax.full_like(array, 0))
 
 
 @any_size
 def _tril(array: Array, diagonal: Array) -> Array:
-    return _kept(_diagonal_numbers(array.shape) <= diagonal, array)
+    return _zeroed_outside(_diagonal_numbers(array.shape) <= diagonal, array)
 
 
 @any_size
 def _triu(array: Array, diagonal: Array) -> Array:
-    return _kept(_diagonal_numbers(array.shape) >= diagonal, array)
+    return _zeroed_outside(_diagonal_numbers(array.shape) >= diagonal, array)
 
 
-def _within(name: str, input: Tensor, diagonal: int) -> int:
-    shape = input._type.shape
-    if len(shape) < 2:
+def _clamped_diagonal(name: str, input: Tensor, diagonal: int) -> int:
+    if rank_of(input) < 2:
         raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions")
-    return max(-shape[-2], min(operator.index(diagonal), shape[-1]))
+    rows, columns = input._type.shape[-2:]
+    return max(-rows, min(operator.index(diagonal), columns))
 
 
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Return the matrices with zeros above a diagonal."""
-    return into(out, record(_tril, input, _within("tril", input, diagonal)), input)
+    return into(out, record(_tril, input, _clamped_diagonal("tril", input, diagonal)), input)
 
 
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Return the matrices with zeros below a diagonal."""
-    return into(out, record(_triu, input, _within("triu", input, diagonal)), input)
+    return into(out, record(_triu, input, _clamped_diagonal("triu", input, diagonal)), input)
 
 
 def _diag_embed(array: Array, *, offset: int, dims: tuple[int, int]) -> Array:
     columns = jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(max(offset, 0), max(-offset, 0))])
     shape = (*columns.shape, columns.shape[-1])
-    matrices = _kept(_diagonal_numbers(shape) == offset, jnp.broadcast_to(columns[..., None, :], shape))
+    matrices = _zeroed_outside(_diagonal_numbers(shape) == offset, jnp.broadcast_to(columns[..., None, :], shape))
     return jnp.moveaxis(matrices, (-2, -1), dims)
 
 
@@ -71,7 +71,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 def diag(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Return a copy of a matrix's diagonal, or the matrix that has a vector as its diagonal."""
-    if input.ndim not in (1, 2):
+    if rank_of(input) not in (1, 2):
         raise RuntimeError(f"diag(): needs a 1-d or 2-d tensor, got {input.ndim} dimensions")
     return into(out, diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone(), input)
 
@@ -98,7 +98,7 @@ def _fill_diagonal_(self: Tensor, fill_value: Number, wrap: bool = False) -> Ten
 def _trace(array: Array) -> Array:
     require_kind("trace", array, "ifc")
     exact = cast(array, _dtypes.int64) if jnp.issubdtype(array.dtype, jnp.integer) else array
-    return _kept(_diagonal_numbers(array.shape) == 0, exact).sum()
+    return _zeroed_outside(_diagonal_numbers(array.shape) == 0, exact).sum()
 
 
 def trace(input: Tensor) -> Tensor:
@@ -106,20 +106,6 @@ def trace(input: Tensor) -> Tensor:
     if input.ndim != 2:
         raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {input.ndim}")
     return record(_trace, input)
-
-
-def _vander(x: Array, *, count: int, increasing: bool) -> Array:
-    factors = jnp.where(lax.broadcasted_iota(np.int32, (len(x), count), 1) == 0, 1, x[:, None])
-    powers = jnp.cumprod(factors, 1)
-    return powers if increasing else powers[:, ::-1]
-
-
-def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
-    """Return the matrix whose rows hold the first `N` powers of each element of `x`, by default highest first."""
-    if x.ndim != 1 or (N is not None and N < 0):
-        raise RuntimeError(f"vander: needs a vector and a non-negative N, got shape {list(x.shape)} and {N}")
-    source = x.long() if x.dtype._category < Category.FLOAT else x
-    return record(_vander, source, count=len(x) if N is None else operator.index(N), increasing=increasing)
 
 
 class DiagonalMethods:

@@ -12,6 +12,7 @@ from jax import Array
 
 from rushlight._base import TensorBase, from_host, record_many
 from rushlight._dtypes import Category
+from rushlight._ops.arguments import rank_of
 from rushlight._ops.arrangement.joining import stack
 from rushlight._ops.arrangement.ranks import meshgrid
 from rushlight._shapes import Shape, as_ints
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """Return a row for each way of taking one element from every vector. A single vector is returned as it is."""
-    if any(tensor.ndim != 1 for tensor in tensors):
+    if any(rank_of(tensor) != 1 for tensor in tensors):
         raise RuntimeError(f"cartesian_prod: Expect 1D vectors, but got shapes {[list(x.shape) for x in tensors]}")
     if len(tensors) == 1:
         return tensors[0]
@@ -31,7 +32,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
 
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """Return a row for each way of choosing `r` elements of a vector, keeping their order."""
-    if input.ndim != 1 or r < 0:
+    if rank_of(input) != 1 or r < 0:
         raise RuntimeError(f"combinations: needs a vector and a non-negative r, got shape {list(input.shape)} and {r}")
     if not r:
         return input.new_empty(0)

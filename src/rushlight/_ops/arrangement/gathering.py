@@ -11,7 +11,8 @@ from jax import lax
 from rushlight import _dtypes
 from rushlight._base import TensorBase, collate, from_host, numpy_keywords, peek
 from rushlight._dtypes import dtype
-from rushlight._ops.arrangement.outputs import exactly_into
+from rushlight._ops.arguments import rank_of, require_tensors
+from rushlight._ops.arrangement.outputs import into_exactly_apart
 from rushlight._ops.core.indexing import check_index
 from rushlight._shapes import Shape, broadcast, wrap_dim
 
@@ -66,12 +67,12 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False,
     """Return, at each place of `index`, the element of `input` found by replacing the coordinate `dim` with it."""
     if sparse_grad:
         raise NotImplementedError("gather: rushlight has no sparse tensors, so sparse_grad must be False")
-    dim = wrap_dim(dim, input._type.ndim)
+    dim = wrap_dim(dim, rank_of(input))
     if not isinstance(index, TensorBase) or index._type.numel:
         require_index("gather", index)
         require_within("gather", index, input, "input", dim)
         check_index(index, sizes_of(input)[dim], "gather", RuntimeError)
-    return exactly_into(out, collate(_gather, input, index, dim=dim), input, index)
+    return into_exactly_apart(out, collate(_gather, input, index, dim=dim), input, index)
 
 
 def _index_select(array: Any, index: Any, *, xp: Any, dim: int) -> Any:
@@ -87,7 +88,7 @@ def _index_select(array: Any, index: Any, *, xp: Any, dim: int) -> Any:
 @numpy_keywords
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the slices of `input` along `dim` that a vector of indices lists."""
-    dim = wrap_dim(dim, input._type.ndim)
+    dim = wrap_dim(dim, rank_of(input))
     require_index("index_select", index)
     if index._type.ndim > 1:
         raise IndexError(f"index_select(): Index is supposed to be a vector, got shape {list(index.shape)}")
@@ -95,7 +96,7 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None =
         raise RuntimeError(f"index_select(): a 0-d tensor takes exactly one index, got {index.numel()}")
     size = sizes_of(input)[dim]
     check_index(index, size, "index_select", IndexError if size and (dim != 1 or input.ndim < 2) else RuntimeError)
-    return exactly_into(out, collate(_index_select, input, index, dim=dim), input, index)
+    return into_exactly_apart(out, collate(_index_select, input, index, dim=dim), input, index)
 
 
 def _take(array: Any, index: Any, *, xp: Any) -> Any:
@@ -104,9 +105,10 @@ def _take(array: Any, index: Any, *, xp: Any) -> Any:
 
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements of the flattened `input` at `index`, in the shape of `index`."""
+    require_tensors("take", input)
     require_index("take", index, (_dtypes.int64,))
     check_index(index, input._type.numel, "take", negative=True)
-    return exactly_into(out, collate(_take, input, index), input, index)
+    return into_exactly_apart(out, collate(_take, input, index), input, index)
 
 
 def _wrapped(index: Any, *, xp: Any, size: int) -> Any:
@@ -116,6 +118,7 @@ def _wrapped(index: Any, *, xp: Any, size: int) -> Any:
 @numpy_keywords
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None) -> Tensor:
     """Like `gather`, but `input` and `indices` broadcast in the other dimensions. No `dim` means flattened."""
+    require_tensors("take_along_dim", input)
     require_index("take_along_dim", indices, (_dtypes.int64,))
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten(), out=out)
@@ -145,10 +148,11 @@ def _masked_select(array: Any, hits: Any, *, xp: Any, shape: Shape) -> Any:
 
 def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return as a vector the elements where `mask` is true. Flushes, because their number depends on the data."""
+    require_tensors("masked_select", input)
     require_mask("masked_select", mask)
     shape = broadcast(input._type.shape, mask._type.shape)
     hits = from_host(np.flatnonzero(np.broadcast_to(peek(mask), shape)), mask.device)
-    return exactly_into(out, collate(_masked_select, input, hits, shape=shape), input, mask)
+    return into_exactly_apart(out, collate(_masked_select, input, hits, shape=shape), input, mask)
 
 
 class GatheringMethods:

@@ -11,10 +11,10 @@ from jax import Array, lax
 
 from rushlight._base import TensorBase, any_size, collate, convert, numpy_keywords, record
 from rushlight._base.state import nest
-from rushlight._dtypes import promote_types
+from rushlight._dtypes import can_cast, promote_types
 from rushlight._formats import FORMAT_RANKS, format_order
 from rushlight._ops.arrangement.factories import zeros
-from rushlight._ops.arrangement.outputs import apart_into
+from rushlight._ops.arrangement.outputs import into_apart
 from rushlight._ops.arrangement.ranks import atleast_1d, atleast_2d, atleast_3d
 from rushlight._shapes import Shape, wrap_dim
 
@@ -50,6 +50,12 @@ def _shared_order(tensors: Sequence[Tensor]) -> Shape | None:
     return None
 
 
+def _joined_into(out: Tensor, result: Tensor, tensors: Sequence[Tensor]) -> Tensor:
+    if isinstance(out, TensorBase) and not can_cast(result.dtype, out.dtype):
+        raise TypeError(f"cat: input types can't be cast to the desired output type {out.dtype}")
+    return into_apart(out, result, *tensors)
+
+
 @any_size
 def _cat(*arrays: Any, xp: Any, dim: int) -> Any:
     kept = [array for array in arrays if array.shape != (0,)] or arrays
@@ -74,7 +80,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
                 f"{list(shape)} for tensor number {shapes.index(shape)} in the list"
             )
     result = nest(collate(_cat, *_promoted(tensors), dim=dim), _shared_order(tensors))
-    return result if out is None else apart_into(out, result, *tensors)
+    return result if out is None else _joined_into(out, result, tensors)
 
 
 def _stack(*arrays: Any, xp: Any, dim: int) -> Any:
@@ -94,7 +100,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
                 f"{list(tensor.shape)} at entry {position}"
             )
     result = collate(_stack, *_promoted(tensors), dim=dim)
-    return result if out is None else apart_into(out, result, *tensors)
+    return result if out is None else _joined_into(out, result, tensors)
 
 
 def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
@@ -119,7 +125,8 @@ def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Ten
 
 
 def _block_diag(*blocks: Array) -> Array:
-    width, left, bands = sum(block.shape[1] for block in blocks), 0, []
+    width = sum(block.shape[1] for block in blocks)
+    left, bands = 0, []
     for block in blocks:
         bands.append(jnp.pad(block, ((0, 0), (left, width - left - block.shape[1]))))
         left += block.shape[1]

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rushlight._base import overwrite
+from rushlight._base.writing import refuse_overlap
 from rushlight._device import CPU, META
-from rushlight._ops.arrangement.factories import as_number
+from rushlight._ops.arrangement.options import as_number
 from rushlight._ops.core.construction import tensor
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def _mapped(name: str, function: Callable[..., Any], target: Tensor, *others: Te
     if any(operand.device is not CPU or operand.dtype is not target.dtype for operand in operands):
         found = ", ".join(f"{operand.dtype} on {operand.device}" for operand in operands)
         raise TypeError(f"{name}: takes CPU tensors of one dtype, got {found}")
+    refuse_overlap(target, ())
     columns = [operand.expand(target.shape).flatten().tolist() for operand in operands]
     numbers = [as_number(number, "the function's result") for number in map(function, *columns)]
     return overwrite(target, tensor(numbers, dtype=target.dtype, device=CPU).view(target.shape))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rushlight._base import TensorBase, inplace, into
 from rushlight._base.state import window_of
 from rushlight._base.writing import refuse_overlap
+from rushlight._ops.arguments import require_out_dtype
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -35,7 +36,7 @@ def _refuse_aliasing(target: TensorBase, count: int, operands: Any) -> None:
             )
 
 
-def apart_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
+def into_apart(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
     """Like `into`, but `out` may share no memory with the operands, even in the very same places."""
     if isinstance(out, TensorBase):
         refuse_overlap(out, ())  # Before resizing hides that `out` is expanded.
@@ -43,16 +44,15 @@ def apart_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
     return into(out, result)
 
 
-def exactly_into(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
-    """Like `apart_into`, for ops that do not convert their result either."""
+def into_exactly_apart(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
+    """Like `into_apart`, for ops that do not convert their result either."""
     if out is None:
         return result
-    if isinstance(out, TensorBase) and out.dtype is not result.dtype:
-        raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
-    return apart_into(out, result, *operands)
+    require_out_dtype(out, result)
+    return into_apart(out, result, *operands)
 
 
-def apart_inplace(op: F) -> F:
+def inplace_apart(op: F) -> F:
     """Like `inplace`, but the other operands may share no memory with the one that is written."""
     write = inplace(op)
 

@@ -13,7 +13,6 @@ from rushlight._ops.arrangement.diagonals import diagflat as diagflat
 from rushlight._ops.arrangement.diagonals import trace as trace
 from rushlight._ops.arrangement.diagonals import tril as tril
 from rushlight._ops.arrangement.diagonals import triu as triu
-from rushlight._ops.arrangement.diagonals import vander as vander
 from rushlight._ops.arrangement.enumerating import cartesian_prod as cartesian_prod
 from rushlight._ops.arrangement.enumerating import combinations as combinations
 from rushlight._ops.arrangement.enumerating import unravel_index as unravel_index

@@ -15,7 +15,7 @@ from rushlight import _device, _dtypes
 from rushlight._base import Number, TensorBase, cast, common_dtype, create, from_host
 from rushlight._dtypes import Category, dtype
 from rushlight._formats import layout
-from rushlight._ops.arrangement.factories import as_number, deliver, options, shape_from
+from rushlight._ops.arrangement.options import as_number, deliver, options, shape_from
 from rushlight._ops.core.copying import require_fits
 
 if TYPE_CHECKING:
@@ -107,8 +107,10 @@ def _linspace(start: Array, end: Array, base: Array | None, *, steps: int, kind:
     return cast(points if base is None else base.astype(working) ** points, kind)
 
 
-def _spaced(start: Any, end: Any, steps: int, base: float | None, *given: Any) -> Tensor:
-    """Return evenly spaced points, or `base` to their power, given a factory's dtype, layout, device and `out`."""
+def _spaced(
+    start: Any, end: Any, steps: int, base: float | None, dtype: Any, layout: Any, device: Any, out: Tensor | None
+) -> Tensor:
+    """Return evenly spaced points, or `base` to their power."""
     if any(isinstance(bound, TensorBase) and bound.ndim for bound in (start, end)):
         raise RuntimeError("linspace and logspace only support 0-dimensional start and end tensors")
     start, end = (bound.detach() if isinstance(bound, TensorBase._concrete) else bound for bound in (start, end))
@@ -116,7 +118,7 @@ def _spaced(start: Any, end: Any, steps: int, base: float | None, *given: Any) -
     if steps < 0:
         raise RuntimeError(f"number of steps must be non-negative, got {steps}")
     suggested = common_dtype(start, end, to_float=True)
-    kind, place = options(*given, default=suggested)  # type: ignore[misc]
+    kind, place = options(dtype, layout, device, out, suggested)
     if suggested.is_complex and not kind.is_complex:
         raise RuntimeError(f"complex ends need a complex dtype, got {kind}")
     if kind is _dtypes.bool_ and steps > 1:

@@ -12,8 +12,9 @@ from jax import Array, lax
 
 from rushlight import _dtypes
 from rushlight._base import TensorBase, check, collate, numpy_keywords, peek, record, with_layout_of
-from rushlight._ops.arrangement.factories import shape_from
-from rushlight._shapes import Shape, as_ints, wrap_dim, wrap_dims
+from rushlight._ops.arguments import rank_of, require_tensors, strict_axis_of
+from rushlight._ops.arrangement.options import shape_from
+from rushlight._shapes import Shape, as_ints, wrap_dims
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -39,7 +40,7 @@ def _repeat_method(self: Tensor, *sizes: Any, repeats: Sequence[int] | None = No
 def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     """Like `Tensor.repeat`, except that leading dimensions without a count are kept as they are."""
     counts = as_ints((dims,))
-    return _repeat_method(input, (1,) * (input.ndim - len(counts)) + counts)
+    return _repeat_method(input, (1,) * (rank_of(input) - len(counts)) + counts)
 
 
 def _tile(self: Tensor, *counts: Any, dims: Sequence[int] | None = None) -> Tensor:
@@ -85,11 +86,12 @@ def repeat_interleave(
     A tensor of counts flushes, unless `output_size` tells their sum.
     """
     if input is None or repeats is None:
+        if dim is not None:
+            raise TypeError("repeat_interleave(): `dim` needs both an input and its repeats")
         return _repeated_positions(repeats if input is None else input, output_size)
+    require_tensors("repeat_interleave", input)
     source = input.flatten() if dim is None else input
-    if not source.ndim:
-        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
-    dim = wrap_dim(dim or 0, source.ndim)
+    dim = strict_axis_of(source, dim or 0)
     size = source._type.shape[dim]
     if isinstance(repeats, TensorBase._concrete):
         if repeats.shape not in ((), (1,), (size,)):
@@ -107,7 +109,7 @@ def _flip(array: Any, *, xp: Any, dims: Shape) -> Any:
 
 def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     """Return a copy in which the order along each of `dims` is reversed."""
-    return with_layout_of(collate(_flip, input, dims=wrap_dims(dims, input._type.ndim)), input)
+    return with_layout_of(collate(_flip, input, dims=wrap_dims(dims, rank_of(input))), input)
 
 
 def _flip_method(self: Tensor, *axes: Any, dims: Sequence[int] | None = None) -> Tensor:
@@ -123,14 +125,14 @@ def _reversed(self: Tensor) -> Tensor:
 
 def fliplr(input: Tensor) -> Tensor:
     """Return a copy with the columns in reverse order."""
-    if input.ndim < 2:
+    if rank_of(input) < 2:
         raise RuntimeError(f"fliplr: needs at least 2 dimensions, got {input.ndim}")
     return flip(input, (1,))
 
 
 def flipud(input: Tensor) -> Tensor:
     """Return a copy with the rows in reverse order."""
-    if input.ndim < 1:
+    if rank_of(input) < 1:
         raise RuntimeError("flipud: needs at least 1 dimension, got 0")
     return flip(input, (0,))
 
@@ -141,7 +143,7 @@ def _rot90(array: Any, *, xp: Any, turns: int, dims: Shape) -> Any:
 
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Return a copy turned `k` quarter turns, from the first of two dimensions towards the second."""
-    if len(dims) != 2 or input.ndim < 2 or not all(-input.ndim <= dim < input.ndim for dim in dims):
+    if len(dims) != 2 or rank_of(input) < 2 or not all(-input.ndim <= dim < input.ndim for dim in dims):
         raise RuntimeError(f"rot90: needs two of the tensor's {input.ndim} dimensions, got {list(dims)}")
     return collate(_rot90, input, turns=operator.index(k) % 4, dims=wrap_dims(dims, input.ndim))
 
@@ -160,11 +162,10 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] =
     amounts, axes = as_ints((shifts,)), () if dims is None else as_ints((dims,))
     if len(amounts) != (len(axes) or 1):
         raise RuntimeError(f"roll: needs one shift per dimension, got shifts {list(amounts)} and dims {list(axes)}")
+    require_tensors("roll", input)
     if not input._type.numel:
         return input.clone()
-    if axes and not input.ndim:
-        raise IndexError(f"Dimension specified as {axes[0]} but tensor has no dimensions")
-    axes = tuple([wrap_dim(dim, input.ndim) for dim in axes])
+    axes = tuple([strict_axis_of(input, dim) for dim in axes])
     sizes = [input._type.shape[dim] for dim in axes] or [input._type.numel]
     return record(_roll, input, *map(operator.mod, amounts, sizes), dims=axes)
 

@@ -9,10 +9,11 @@ from jax import Array, lax
 
 from rushlight import _dtypes
 from rushlight._base import Number, TensorBase, cast, check, inplace, numpy_keywords, record, with_layout_of
+from rushlight._ops.arguments import rank_of, require_tensors
 from rushlight._ops.arrangement.combining import combined
-from rushlight._ops.arrangement.factories import as_number
 from rushlight._ops.arrangement.gathering import require_index, require_mask, require_within, sizes_of
-from rushlight._ops.arrangement.outputs import apart_inplace, exactly_into
+from rushlight._ops.arrangement.options import as_number
+from rushlight._ops.arrangement.outputs import inplace_apart, into_exactly_apart
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.core.indexing import check_index
 from rushlight._shapes import broadcast, wrap_dim
@@ -32,8 +33,7 @@ def _reduction(name: str, reduce: Any, known: dict[Any, Any]) -> Any:
 
 
 def _require_source(name: str, source: Any, input: Tensor) -> None:
-    if not isinstance(source, TensorBase):
-        raise TypeError(f"{name}(): the source must be a Tensor, not {type(source).__name__}")
+    require_tensors(name, input, source)
     if source._type.dtype is not input._type.dtype:
         raise RuntimeError(f"{name}(): self and source must have the same dtype, got {input.dtype} and {source.dtype}")
 
@@ -61,7 +61,7 @@ def _scatter(array: Array, index: Array, src: Array, *, dim: int, reduce: str | 
 def _scattered(
     name: str, input: Tensor, dim: int, index: Tensor, src: Any, reduce: str | None, include_self: bool = True
 ) -> Tensor:
-    dim = wrap_dim(dim, input._type.ndim)
+    dim = wrap_dim(dim, rank_of(input))
     if not isinstance(index, TensorBase) or index._type.numel:
         require_index(name, index)
         require_within(name, index, input, "self", dim)
@@ -83,6 +83,7 @@ def scatter(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return `input` with each element of `src` put where `gather` with this `index` would have read it."""
+    require_tensors("scatter", input)
     if (src is None) == (value is None):
         raise TypeError("scatter(): needs either a src or a value")
     if isinstance(src, TensorBase):
@@ -90,14 +91,14 @@ def scatter(
     else:
         src = _element(value if src is None else src, input)
     result = _scattered("scatter", input, dim, index, src, _reduction("scatter", reduce, _LEGACY_REDUCTIONS))
-    return exactly_into(out, result, index, src)
+    return into_exactly_apart(out, result, index, src)
 
 
 @numpy_keywords
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Like `scatter`, but add the elements to what is there."""
     _require_source("scatter_add", src, input)
-    return exactly_into(out, _scattered("scatter_add", input, dim, index, src, "sum"), index, src)
+    return into_exactly_apart(out, _scattered("scatter_add", input, dim, index, src, "sum"), index, src)
 
 
 @numpy_keywords
@@ -114,19 +115,21 @@ def scatter_reduce(
     """Like `scatter`, but reduce all that meets at a place with "sum", "prod", "mean", "amax" or "amin"."""
     _require_source("scatter_reduce", src, input)
     how = _reduction("scatter_reduce", reduce, _SCATTER_REDUCTIONS)
-    return exactly_into(out, _scattered("scatter_reduce", input, dim, index, src, how, include_self), index, src)
+    return into_exactly_apart(out, _scattered("scatter_reduce", input, dim, index, src, how, include_self), index, src)
 
 
-def _into_slices(array: Array, index: Array, source: Array, dim: int, *how: Any) -> Array:
-    values = jnp.atleast_1d(source)
-    return combined(dim, jnp.atleast_1d(array), values, (index.reshape(-1),), *how).reshape(array.shape)
+def _into_slices(
+    array: Array, index: Array, source: Array, dim: int, reduce: str | None, include_self: bool = True
+) -> Array:
+    target, values = jnp.atleast_1d(array), jnp.atleast_1d(source)
+    return combined(dim, target, values, (index.reshape(-1),), reduce, include_self).reshape(array.shape)
 
 
 def _checked_slices(
     name: str, input: Tensor, dim: int, index: Tensor, source: Tensor, miscounted: type[Exception] = RuntimeError
 ) -> int:
     """Return `dim` counted from the front, once `source` is seen to hold a slice of `input` for each index."""
-    dim = wrap_dim(dim, input._type.ndim)
+    dim = wrap_dim(dim, rank_of(input))
     _require_source(name, source, input)
     if index._type.ndim > 1:
         raise IndexError(f"{name}(): Index is supposed to be a vector, got shape {list(index.shape)}")
@@ -154,7 +157,7 @@ def index_add(
     dim = _checked_slices("index_add", input, dim, index, source)
     check_index(index, sizes_of(input)[dim], "index_add", RuntimeError if input.ndim > 1 else IndexError)
     result = record(_index_add, input, index, source, None if alpha == 1 else _element(alpha, input), dim=dim)
-    return exactly_into(out, result, index, source)
+    return into_exactly_apart(out, result, index, source)
 
 
 def _index_copy(array: Array, index: Array, source: Array, *, dim: int) -> Array:
@@ -167,7 +170,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: T
     require_index("index_copy", index, (_dtypes.int64,))
     dim = _checked_slices("index_copy", input, dim, index, source, IndexError)
     check_index(index, sizes_of(input)[dim], "index_copy")
-    return exactly_into(out, record(_index_copy, input, index, source, dim=dim), index, source)
+    return into_exactly_apart(out, record(_index_copy, input, index, source, dim=dim), index, source)
 
 
 def _index_reduce(array: Array, index: Array, source: Array, *, dim: int, reduce: str, include_self: bool) -> Array:
@@ -191,7 +194,7 @@ def index_reduce(
     dim = _checked_slices("index_reduce", input, dim, index, source)
     check_index(index, sizes_of(input)[dim], "index_reduce")
     result = record(_index_reduce, input, index, source, dim=dim, reduce=how, include_self=include_self)
-    return exactly_into(out, result, index, source)
+    return into_exactly_apart(out, result, index, source)
 
 
 def _index_fill(array: Array, index: Array, value: Array, *, dim: int) -> Array:
@@ -205,7 +208,7 @@ def _index_fill(array: Array, index: Array, value: Array, *, dim: int) -> Array:
 @numpy_keywords
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Return `input` with the slices that `index` names set to `value`."""
-    dim = wrap_dim(dim, input._type.ndim)
+    dim = wrap_dim(dim, rank_of(input))
     require_index("index_fill", index, (_dtypes.int64,), IndexError)
     if index.ndim > 1 or (isinstance(value, TensorBase) and value.ndim):
         raise RuntimeError("index_fill(): needs a 0-d or 1-d index, and a number or a 0-dimensional tensor as value")
@@ -259,20 +262,20 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 class ScatteringMethods:
     __slots__ = ()
     scatter = scatter
-    scatter_ = apart_inplace(scatter)
+    scatter_ = inplace_apart(scatter)
     scatter_add = scatter_add
-    scatter_add_ = apart_inplace(scatter_add)
+    scatter_add_ = inplace_apart(scatter_add)
     scatter_reduce = scatter_reduce
-    scatter_reduce_ = apart_inplace(scatter_reduce)
+    scatter_reduce_ = inplace_apart(scatter_reduce)
     index_add = index_add
-    index_add_ = apart_inplace(index_add)
+    index_add_ = inplace_apart(index_add)
     index_copy = index_copy
-    index_copy_ = apart_inplace(index_copy)
+    index_copy_ = inplace_apart(index_copy)
     index_reduce = index_reduce
-    index_reduce_ = apart_inplace(index_reduce)
+    index_reduce_ = inplace_apart(index_reduce)
     index_fill = index_fill
     index_fill_ = inplace(index_fill)
     put = put
-    put_ = apart_inplace(put)
+    put_ = inplace_apart(put)
     masked_scatter = masked_scatter
     masked_scatter_ = inplace(masked_scatter)

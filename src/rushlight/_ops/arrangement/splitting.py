@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight import _dtypes
 from rushlight._base import TensorBase, numpy_keywords
+from rushlight._ops.arguments import rank_of, require_tensors
 from rushlight._ops.core.slicing import chunk, part, split, split_with_sizes
 from rushlight._shapes import as_ints, wrap_dim
 
@@ -35,7 +36,7 @@ def tensor_split(
 ) -> tuple[Tensor, ...]:
     """Return the views between the given indices of `dim`, or that many views, of which the first are the longer."""
     cuts = _given_once(indices_or_sections, sections, indices, tensor_indices_or_sections)
-    if not input.ndim:
+    if not rank_of(input):
         raise RuntimeError("tensor_split expected at least a 1-dimensional tensor, but got a tensor with 0 dims")
     if isinstance(cuts, TensorBase._concrete):
         if cuts.dtype is not _dtypes.int64 or cuts.ndim > 1:
@@ -60,7 +61,7 @@ def _split_evenly(name: str, input: Tensor, dim: int, *spellings: Any) -> tuple[
 
 
 def _require_rank(name: str, input: Tensor, least: int) -> None:
-    if input.ndim < least:
+    if rank_of(input) < least:
         raise RuntimeError(f"{name} requires a tensor with at least {least} dimensions, but got {input.ndim}")
 
 
@@ -91,6 +92,7 @@ def dsplit(
 @numpy_keywords
 def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
     """The same as `split`, whose results are safe to write to here."""
+    require_tensors("unsafe_split", input)
     return split(input, split_size, dim)
 
 

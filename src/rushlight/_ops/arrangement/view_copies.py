@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from rushlight._base import numpy_keywords
 from rushlight._dtypes import dtype
 from rushlight._formats import contiguous_format
-from rushlight._ops.arrangement.outputs import exactly_into
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.arrangement.outputs import into_exactly_apart
 from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from rushlight._shapes import wrap_dim
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _copied(view: Tensor, out: Tensor | None) -> Tensor:
-    return exactly_into(out, view.clone(memory_format=contiguous_format))
+    return into_exactly_apart(out, view.clone(memory_format=contiguous_format))
 
 
 def _all_copied(views: Sequence[Tensor], out: Sequence[Tensor] | None) -> Any:
@@ -142,6 +143,8 @@ def view_as_complex_copy(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def view_copy(input: Tensor, size: Any = None, *, dtype: dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return a copy with another shape, or of the same bytes as another dtype."""
+    if (size is None) == (dtype is None):
+        raise TypeError("view_copy(): takes either a size or a dtype")
     return _copied(input.reshape(size) if isinstance(size, Sequence) else input.view(dtype or size), out)
 
 
@@ -186,17 +189,20 @@ def slice_scatter(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return `input` with the slice `start:end:step` of one dimension replaced by `src`."""
-    return exactly_into(out, _replaced(input, src, lambda whole: _sliced(whole, dim, start, end, step)))
+    require_tensors("slice_scatter", input, src)
+    return into_exactly_apart(out, _replaced(input, src, lambda whole: _sliced(whole, dim, start, end, step)))
 
 
 @numpy_keywords
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """Return `input` with what `select` shows replaced by `src`."""
+    require_tensors("select_scatter", input, src)
     return _replaced(input, src, lambda whole: whole.select(dim, index))
 
 
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """Return `input` with what `diagonal` shows replaced by `src`."""
+    require_tensors("diagonal_scatter", input, src)
     return _replaced(input, src, lambda whole: whole.diagonal(offset, dim1, dim2))
 
 
@@ -207,6 +213,7 @@ def as_strided_scatter(
 
     The gradient of `input` is the true one. PyTorch 2.13 has it the wrong way round, and fails its own `gradcheck`.
     """
+    require_tensors("as_strided_scatter", input, src)
     source = input.clone() if input._layout.expanded else input
     storage = source.as_strided((source._storage.type.nbytes // source.dtype.itemsize,), (1,), 0)
     offset = source.storage_offset() if storage_offset is None else storage_offset

@@ -66,35 +66,15 @@ def _one_(self: Tensor) -> Tensor:
     return self.fill_(1)
 
 
-def _is_conj(self: Tensor) -> bool:
-    """Tell whether `_set_conj` has marked this tensor."""
-    return notes_of(self).conjugated
-
-
-def _is_neg(self: Tensor) -> bool:
-    """Tell whether `_set_neg` has marked this tensor."""
-    return notes_of(self).negated
-
-
-def _resolve_conj(self: Tensor) -> Tensor:
-    """Return the same values without the mark of `_set_conj`."""
-    return self.clone() if _is_conj(self) else self
-
-
-def _resolve_neg(self: Tensor) -> Tensor:
-    """Return the same values without the mark of `_set_neg`."""
-    return self.clone() if _is_neg(self) else self
-
-
 def _set_conj(self: Tensor, conjugate: bool) -> None:
     """Set the mark that `is_conj` reports. Changing it conjugates what this tensor reads as."""
-    if conjugate != _is_conj(self):
+    if conjugate != notes_of(self).conjugated:
         notes_of(become(self, lambda tensor: tensor.conj())).conjugated = conjugate
 
 
 def _set_neg(self: Tensor, negative: bool) -> None:
     """Set the mark that `is_neg` reports. Changing it negates what this tensor reads as."""
-    if negative != _is_neg(self):
+    if negative != notes_of(self).negated:
         notes_of(become(self, lambda tensor: tensor.neg())).negated = negative
 
 
@@ -142,10 +122,6 @@ class ReplacingMethods:
     reshape_ = view_ = _reshape_
     permute_ = _permute_
     one_ = _one_
-    is_conj = _is_conj
-    is_neg = _is_neg
-    resolve_conj = _resolve_conj
-    resolve_neg = _resolve_neg
     _set_conj = _set_conj
     _set_neg = _set_neg
     _is_zerotensor = _is_zerotensor

@@ -90,11 +90,11 @@ def _map(
     rows: dict[int, Tensor],
     out_dims: Any,
     randomness: str,
-    same: drawing.Keys | None,
+    shared_keys: drawing.Keys | None,
 ) -> Any:
     batch = Batch(len(next(iter(rows.values()))))
     examples = {index: wrap(*enter(batch, as_gradient(row))) for index, row in rows.items()}
-    with drawing.keyed_by(same if randomness == "same" else _separate_keys(batch, randomness)):
+    with drawing.keyed_by(shared_keys if randomness == "same" else _separate_keys(batch, randomness)):
         returned = batch.run(lambda: fn(examples))
     outputs, dims = leaves(returned), _dims_for(out_dims, returned, "out_dims")
     written = [index for index, example in examples.items() if example._storage.version]
@@ -105,9 +105,8 @@ def _map(
             raise ValueError("vmap: out_dim is None for an output that differs between the examples")
     leaving = [output for output, dim in zip(outputs, dims, strict=True) if dim is not None]
     leaving += [examples[index] for index in written]
-    stacked = iter(
-        [wrap(*found) for found in leave(batch, batch.run(lambda: list(map(as_gradient, leaving)))) if found]
-    )
+    histories = batch.run(lambda: list(map(as_gradient, leaving)))
+    stacked = iter([wrap(*found) for found in leave(batch, histories) if found])
     results = [o if dim is None else next(stacked).movedim(0, dim) for o, dim in zip(outputs, dims, strict=True)]
     for index in written:
         overwrite(rows[index], next(stacked))

@@ -45,13 +45,16 @@ def _figures(array: Host, found: Survey) -> list[str]:
         key = tuple([slice(None) if axis in spread[-2:] else 0 for axis in range(array.ndim)])
         matrix = np.atleast_2d(array[key])
         cells = grid(matrix, _MOST_CELLS)
-        notes = [f"[{', '.join('0' if part == 0 else ':' for part in key)}]"] * (len(spread) > 2)
-        figures.append(_figure(charts.heat_map(cells), " ".join(notes + ["sampled"] * (cells.size < matrix.size))))
+        notes = [f"[{', '.join('0' if part == 0 else ':' for part in key)}]"] if len(spread) > 2 else []
+        if cells.size < matrix.size:
+            notes.append("sampled")
+        figures.append(_figure(charts.heat_map(cells), " ".join(notes)))
     if array.size > _MOST_CELLS and found.range is not None:
         low, high = map(float, found.range)
         if low < high:
             numbers = sample(array)
-            figures.append(_figure(charts.histogram(numbers, low, high), "sampled" * (numbers.size < array.size)))
+            caption = "sampled" if numbers.size < array.size else ""
+            figures.append(_figure(charts.histogram(numbers, low, high), caption))
     return figures
 
 

@@ -61,7 +61,8 @@ def _remarks(tensor: Tensor, options: Options) -> list[str]:
     remarks, kind, visible = [], tensor.dtype, has_numbers(tensor) and tensor._type.numel > 0
     if tensor.device.type == "cuda" or tensor.device is not _device.resolve(None):
         remarks.append(f"device='{tensor.device}'")
-    if not has_numbers(tensor) or (not options.edgeitems if visible else tensor.ndim != 1):
+    shows_size = options.edgeitems > 0 if visible else has_numbers(tensor) and tensor.ndim == 1
+    if not shows_size:
         remarks.append(f"size={tuple(tensor.shape)}")
     if kind is not (_dtypes.default_for(kind._category) if visible else _dtypes.get_default_dtype()):
         remarks.append(f"dtype={kind}")

@@ -23,7 +23,8 @@ from rushlight._base import (
     widened,
 )
 from rushlight._dtypes import dtype
-from rushlight._ops.linear.operands import into_exactly, require_ranks, require_same_dtype
+from rushlight._ops.arguments import into_exactly, require_tensors
+from rushlight._ops.linear.operands import require_ranks, require_same_dtype
 from rushlight._shapes import Shape, broadcast, wrap_dim, wrap_dims
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ def _vecdot(x: Array, y: Array, dim: int) -> Array:
 
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """Return the dot products along `dim` of the conjugate of `x` with `y`, which broadcast."""
+    require_tensors("vecdot", x, y)
     x, y = autocast_lower(x, y)
     require_kind("linalg.vecdot", x, "fc")
     require_same_dtype("linalg.vecdot", x, y)
@@ -144,6 +146,7 @@ def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor
 
 def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
     """Return the product of one or more matrices, taken in the cheapest order."""
+    require_tensors("chain_matmul", *matrices)
     if not matrices:
         raise RuntimeError("chain_matmul: expected one or more matrices")
     require_ranks("chain_matmul", matrices, [2] * len(matrices))
@@ -152,6 +155,7 @@ def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
 
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Return a view of each matrix's diagonal."""
+    require_tensors("diagonal", A)
     return A.diagonal(offset, dim1, dim2)
 
 

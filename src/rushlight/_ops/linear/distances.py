@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import autocast_widen, precision, record, require_kind, widened
+from rushlight._ops.arguments import require_tensors
 from rushlight._ops.linear.matrices import same_batch
 from rushlight._ops.linear.operands import require_factorable, require_matrices, require_ranks, require_same_dtype
 from rushlight._ops.linear.products import contract
@@ -75,6 +76,7 @@ def _require_order(name: str, rows: Tensor, p: float) -> None:
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     """Return the p-norm distance from each row of `x1` to each row of `x2`."""
+    require_tensors("cdist", x1, x2)
     if compute_mode not in _ROWS_FOR_PRODUCT:
         raise ValueError(f"cdist: compute_mode must be one of {', '.join(_ROWS_FOR_PRODUCT)}, got {compute_mode!r}")
     x1, x2 = autocast_widen(x1, x2)

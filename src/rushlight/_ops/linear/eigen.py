@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from rushlight._base import into, result_tuple
 from rushlight._device import CPU
+from rushlight._ops.arguments import require_tensors
 from rushlight._ops.linear.elimination import solved
 from rushlight._ops.linear.matrices import adjoint, diagonal_of, hermitian_from, times
 from rushlight._ops.linear.operands import factorise, into_each, require_factorable, require_finite
@@ -87,6 +88,7 @@ def _linalg_eig(a: Array) -> tuple[Array, Array]:
 
 def eig(input: Tensor, *, out: Sequence[Tensor] | None = None) -> Any:
     """Return the complex eigenvalues, in no particular order, and the eigenvectors. Flushes."""
+    require_tensors("eig", input)
     require_finite(input, "linalg.eig: the input should not contain infs or NaNs", RuntimeError)
     on_host = input if input.is_meta else input.cpu()  # XLA has no such factorisation for a TPU.
     return _Eig(into_each(out, [result.to(input.device) for result in factorise(_linalg_eig, on_host)]))

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import check, into, record, record_many, result_tuple
+from rushlight._ops.arguments import into_exactly
 from rushlight._ops.linear.matrices import (
     adjoint,
     diagonal_of,
@@ -24,7 +25,6 @@ from rushlight._ops.linear.operands import (
     factorise,
     holds_vectors,
     into_each,
-    into_exactly,
     require_factorable,
     require_matrices,
     require_success,
@@ -171,7 +171,8 @@ def _linalg_solve_ex(a: Array, b: Array, left: bool) -> tuple[Array, Array]:
     b = b[..., None] if vectors else b
     require_system("linalg.solve", a, b, left)
     x, diagonal = solved(a, b) if left else solved(a.mT, b.mT)
-    return x[..., 0] if vectors else x if left else x.mT, first_zero(diagonal)
+    x = x if left else x.mT
+    return x[..., 0] if vectors else x, first_zero(diagonal)
 
 
 def solve_ex(

@@ -14,12 +14,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import check, result_tuple
+from rushlight._ops.arguments import into_exactly
 from rushlight._ops.linear.elimination import solved
 from rushlight._ops.linear.matrices import adjoint, hermitian_from, substitute, times
 from rushlight._ops.linear.operands import (
     factorise,
     into_each,
-    into_exactly,
     refuse_gradients,
     require_factorable,
     require_success,

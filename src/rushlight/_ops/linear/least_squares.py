@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from rushlight._base import into, peek, record, require_kind, result_tuple
 from rushlight._device import CPU
+from rushlight._ops.arguments import require_tensors
 from rushlight._ops.linear.eigen import hermitian_eigen, require_decomposable
 from rushlight._ops.linear.matrices import (
     adjoint,
@@ -73,6 +74,7 @@ def matrix_rank(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return how many singular values exceed both `atol` and `rtol` times the largest, or just `tol`. Flushes."""
+    require_tensors("matrix_rank", input)
     if tol is not None:
         if atol is not None or rtol is not None:
             raise TypeError("linalg.matrix_rank(): give either tol, or atol and rtol")
@@ -135,11 +137,10 @@ def _by_qr(a: Array, b: Array) -> tuple[Array, Array]:
     """Return the solution for a matrix of full rank, and an `info` that is not zero if it plainly has less."""
     tall = a.shape[-2] >= a.shape[-1]
     q, r = lax.linalg.qr(a if tall else adjoint(a), full_matrices=False)
-    x = (
-        substitute(r, times(adjoint(q), b), lower=False)
-        if tall
-        else times(q, substitute(r, b, lower=False, adjoined=True))
-    )
+    if tall:
+        x = substitute(r, times(adjoint(q), b), lower=False)
+    else:
+        x = times(q, substitute(r, b, lower=False, adjoined=True))
     return x, first_zero(diagonal_of(r))
 
 

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rushlight import _dtypes
-from rushlight._base import convert, into, numpy_keywords, require_kind
+from rushlight._base import into, numpy_keywords
+from rushlight._ops.arguments import into_exactly, rank_of, require_tensors
 from rushlight._ops.linear.eigen import svdvals
 from rushlight._ops.linear.elimination import inv_ex
-from rushlight._ops.linear.operands import into_exactly, require_matrices
-from rushlight._ops.reduction.norms import vector_norm
-from rushlight._shapes import wrap_dims
+from rushlight._ops.linear.operands import require_matrices
+from rushlight._ops.reduction.norms import in_norm_dtype, vector_norm
+from rushlight._shapes import as_ints, wrap_dims
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -23,17 +24,6 @@ _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 def _require_order(name: str, ord: float | str) -> None:
     if ord not in _ORDERS:
         raise RuntimeError(f"{name}: Order {ord} not supported; use one of {', '.join(map(str, _ORDERS))}")
-
-
-def _in_dtype(input: Tensor, to: _dtypes.dtype | None) -> Tensor:
-    require_kind("linalg.matrix_norm", input, "fc")
-    if to is None:
-        return input
-    if to.is_complex != input.dtype.is_complex or _dtypes.promote_types(input.dtype, to) is not to:
-        raise RuntimeError(
-            f"linalg.matrix_norm: dtype must be of the same kind as {input.dtype} and no narrower, got {to}"
-        )
-    return convert(input, to)
 
 
 def _of_last_two(matrices: Tensor, ord: float | str) -> Tensor:
@@ -58,13 +48,14 @@ def matrix_norm(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return a norm of the matrices whose rows and columns run along `dim`. Those of singular values flush."""
+    require_tensors("matrix_norm", input)
     require_matrices("linalg.matrix_norm", input)
     _require_order("linalg.matrix_norm", ord)
     dims = wrap_dims(dim, input.ndim)
     if len(dims) != 2:
         raise RuntimeError(f"linalg.matrix_norm: dim must be a 2-tuple, got {dim}")
     batch = [axis for axis in range(input.ndim) if axis not in dims]
-    result = _of_last_two(_in_dtype(input, dtype).permute(*batch, *dims), ord)
+    result = _of_last_two(in_norm_dtype("linalg.matrix_norm", input, dtype).permute(*batch, *dims), ord)
     if keepdim:
         result = result.reshape([1 if axis in dims else size for axis, size in enumerate(input.shape)])
     return into_exactly(out, result)
@@ -81,7 +72,7 @@ def norm(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return a matrix norm over two dimensions or a vector norm over one. By default, the 2-norm of all elements."""
-    count = input.ndim if dim is None else len(dim) if isinstance(dim, (tuple, list)) else 1
+    count = rank_of(input) if dim is None else len(as_ints([dim]))
     if count not in (1, 2) and (ord is not None or dim is not None):
         raise RuntimeError(f"linalg.norm: with ord or dim, the norm must be over 1 or 2 dimensions, got {count}")
     if isinstance(ord, str) or (ord is not None and count == 2):
@@ -91,6 +82,7 @@ def norm(
 
 def cond(input: Tensor, p: float | str | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return a matrix's norm times that of its inverse; by default, its largest singular value over its smallest."""
+    require_tensors("cond", input)
     p = 2 if p is None else p
     _require_order("linalg.cond", p)
     require_matrices("linalg.cond", input, square=p not in (2, -2))

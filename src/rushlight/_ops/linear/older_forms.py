@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rushlight._base import autocast_widen, numpy_keywords, result_tuple
+from rushlight._ops.arguments import rank_of
 from rushlight._ops.linear import contractions, eigen, elimination, least_squares, orthogonal, powers, triangular
 from rushlight._ops.linear.operands import into_each, require_matrices
 
@@ -98,6 +100,13 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Seque
     s = eigen.svdvals(input)
     u, v = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
     return _Svd(into_each(out, [u, s, v]))
+
+
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    """Return the matrix whose rows hold the first `N` powers of each element of `x`, by default highest first."""
+    if rank_of(x) != 1 or (N is not None and N < 0):
+        raise RuntimeError(f"vander: needs a vector and a non-negative N, got shape {list(x.shape)} and {N}")
+    return powers.powers_of(x, len(x) if N is None else operator.index(N), increasing)
 
 
 def _removed(name: str, successor: str) -> Callable[..., NoReturn]:

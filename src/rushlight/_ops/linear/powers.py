@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import autocast_lower, precision, record, require_kind, widened
+from rushlight._ops.arguments import into_exactly
 from rushlight._ops.linear.elimination import inv
 from rushlight._ops.linear.matrices import identity_like, times
-from rushlight._ops.linear.operands import into_exactly, require_matrices
+from rushlight._ops.linear.operands import require_matrices
 from rushlight._ops.linear.products import contract
 
 if TYPE_CHECKING:
@@ -82,11 +83,16 @@ def matrix_exp(input: Tensor) -> Tensor:
     return record(_linalg_matrix_exp, input)
 
 
-def _vander(x: Array, columns: int) -> Array:
-    require_kind("linalg.vander", x, "ifc")
-    x = x.astype(jnp.int64) if x.dtype.kind in "iu" else x
+def _vander(x: Array, columns: int, increasing: bool) -> Array:
+    x = x.astype(jnp.int64) if x.dtype.kind in "biu" else x
     factors = jnp.where(jnp.arange(columns, dtype=jnp.int32) == 0, 1, jnp.atleast_1d(x)[..., None])
-    return jnp.cumprod(factors, axis=-1)
+    powers = jnp.cumprod(factors, axis=-1)
+    return powers if increasing else powers[..., ::-1]
+
+
+def powers_of(x: Tensor, columns: int, increasing: bool) -> Tensor:
+    """Return so many powers of each element, the lowest being the zeroth, along a new last dimension."""
+    return record(_vander, x, columns=columns, increasing=increasing)
 
 
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
@@ -94,4 +100,5 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     columns = (x.shape[-1] if x.ndim else 1) if N is None else operator.index(N)
     if columns < 2:
         raise RuntimeError(f"linalg.vander: N must be greater than 1, got {columns}")
-    return record(_vander, x, columns=columns)
+    require_kind("linalg.vander", x, "ifc")
+    return powers_of(x, columns, increasing=True)

@@ -28,6 +28,7 @@ from rushlight._ops.linear.older_forms import solve as solve
 from rushlight._ops.linear.older_forms import svd as svd
 from rushlight._ops.linear.older_forms import symeig as symeig
 from rushlight._ops.linear.older_forms import triangular_solve as triangular_solve
+from rushlight._ops.linear.older_forms import vander as vander
 from rushlight._ops.linear.orthogonal import geqrf as geqrf
 from rushlight._ops.linear.orthogonal import ormqr as ormqr
 from rushlight._ops.linear.powers import matrix_exp as matrix_exp

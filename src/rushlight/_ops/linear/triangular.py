@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import into, result_tuple
+from rushlight._ops.arguments import into_exactly
 from rushlight._ops.linear.matrices import (
     adjoint,
     diagonal_of,
@@ -21,14 +22,7 @@ from rushlight._ops.linear.matrices import (
     substitute,
     times,
 )
-from rushlight._ops.linear.operands import (
-    factorise,
-    into_each,
-    into_exactly,
-    require_factorable,
-    require_success,
-    require_system,
-)
+from rushlight._ops.linear.operands import factorise, into_each, require_factorable, require_success, require_system
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -116,18 +110,21 @@ def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -
     return into_exactly(out, factor)
 
 
-@jax.custom_jvp
 def _solve_factored(lower: Array, b: Array) -> Array:
-    """Solve with `lower @ lower.mH`. As in PyTorch, the derivative takes the factor as a full matrix."""
-    return substitute(lower, substitute(lower, b, lower=True), lower=True, adjoined=True)
+    """Solve with `lower @ lower.mH`. As in PyTorch, derivatives of every order take the factor as a full matrix."""
+    lower, b = same_batch(lower, b)
 
+    def multiply(x: Array) -> Array:
+        return times(lower, times(adjoint(lower), x))
 
-@_solve_factored.defjvp
-def _solve_factored_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (lower, b), (change, db) = primals, tangents
-    x = _solve_factored(lower, b)
-    moved = times(change, times(adjoint(lower), x)) + times(lower, times(adjoint(change), x))
-    return x, _solve_factored(lower, db - moved)
+    def solve(_: Any, y: Array) -> Array:
+        return substitute(lower, substitute(lower, y, lower=True), lower=True, adjoined=True)
+
+    def solve_transposed(_: Any, y: Array) -> Array:
+        return jnp.conj(solve(_, jnp.conj(y)))
+
+    solution: Array = lax.custom_linear_solve(multiply, b, solve, solve_transposed)
+    return solution
 
 
 def _cholesky_solve(b: Array, factor: Array, upper: bool) -> Array:

@@ -22,12 +22,9 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category, bool_, can_cast, dtype
-from rushlight._ops.pointwise.helpers import (
-    commuted,
-    of_tensors,
-    require_tensors,
-    with_tangents,
-)
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.core.copying import require_fits
+from rushlight._ops.pointwise.helpers import commuted, of_tensors, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -49,6 +46,8 @@ def _factor(name: str, factor: Any, input: Any, *others: Any) -> Any:
         return bool(factor)
     if own is bool_ or not can_cast(own, result):
         raise RuntimeError(f"{name}: a result of {result} cannot be scaled by {factor!r}")
+    if result._category is Category.INTEGER and not isinstance(factor, TensorBase):
+        require_fits(factor, result)
     return factor
 
 
@@ -116,6 +115,7 @@ def _addcmul(x: Array, a: Array, b: Array, value: Array | None) -> Array:
 
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
     """Return `input + value * tensor1 * tensor2`."""
+    require_tensors("addcmul", input, tensor1, tensor2)
     if isinstance(value, float) and not input._type.dtype.is_floating_point:
         value = value if common_dtype(input, tensor1, tensor2)._category >= Category.FLOAT else int(value)
     return pointwise(_addcmul, input, tensor1, tensor2, _factor("addcmul", value, input, tensor1, tensor2), out=out)
@@ -127,6 +127,7 @@ def _addcdiv(x: Array, a: Array, b: Array, value: Array | None) -> Array:
 
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
     """Return `input + value * tensor1 / tensor2`."""
+    require_tensors("addcdiv", input, tensor1, tensor2)
     if tensor1._type.dtype._category < Category.FLOAT and tensor2._type.dtype._category < Category.FLOAT:
         raise RuntimeError("addcdiv: tensor1 and tensor2 cannot both be integers; convert one, or use `//`")
     return pointwise(_addcdiv, input, tensor1, tensor2, _factor("addcdiv", value, input, tensor1, tensor2), out=out)
@@ -146,6 +147,7 @@ def _lerp(start: Array, end: Array, weight: Array) -> Array:
 
 def lerp(input: Tensor, end: Tensor, weight: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return the point that lies the fraction `weight` of the way from `input` to `end`."""
+    require_tensors("lerp", input, end)
     kind = input._type.dtype
     for name, other in (("end", end), ("weight", weight)):
         if isinstance(other, TensorBase) and other._type.dtype is not kind and (other is end or other.ndim):

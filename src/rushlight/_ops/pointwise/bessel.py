@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight._base import inplace, numpy_keywords
-from rushlight._ops.pointwise.helpers import REAL, of_tensors, require_tensors, with_tangents
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor

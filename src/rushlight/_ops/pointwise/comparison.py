@@ -18,12 +18,8 @@ from rushlight._base import (
     record,
     require_kind,
 )
-from rushlight._ops.pointwise.helpers import (
-    REAL,
-    of_tensors,
-    require_tensors,
-    tensor_first,
-)
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, tensor_first
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -110,7 +106,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-
     require_tensors("isclose", input, other)
     if input.dtype is not other.dtype:
         raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}; convert one of them first")
-    if rtol < 0 or atol < 0:
+    if not (rtol >= 0 and atol >= 0):
         raise RuntimeError(f"isclose: rtol and atol must be greater than or equal to zero, got {rtol} and {atol}")
     return pointwise(_isclose, input, other, float(rtol), float(atol), promote=AS_GIVEN, equal_nan=equal_nan)
 

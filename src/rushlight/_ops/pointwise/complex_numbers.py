@@ -12,20 +12,12 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import (
-    Number,
-    inplace,
-    into,
-    pointwise,
-    view_of,
-)
+from rushlight._base import Number, inplace, into, pointwise, view_of
 from rushlight._base.viewing import Placement
 from rushlight._dtypes import float32, float64
-from rushlight._ops.pointwise.helpers import (
-    of_tensors,
-    require_tensors,
-    with_tangents,
-)
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.aten.notes import notes_of
+from rushlight._ops.pointwise.helpers import of_tensors, with_tangents
 from rushlight._trace.layout import Layout, strided
 
 if TYPE_CHECKING:
@@ -84,23 +76,25 @@ def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def is_conj(input: Tensor) -> bool:
-    """Tell whether a conjugation is pending on a tensor, which it never is."""
-    return False
+    """Tell whether `_set_conj` has marked a tensor. No op leaves a conjugation pending."""
+    require_tensors("is_conj", input)
+    return notes_of(input).conjugated
 
 
 def is_neg(input: Tensor) -> bool:
-    """Tell whether a negation is pending on a tensor, which it never is."""
-    return False
+    """Tell whether `_set_neg` has marked a tensor. No op leaves a negation pending."""
+    require_tensors("is_neg", input)
+    return notes_of(input).negated
 
 
 def resolve_conj(input: Tensor) -> Tensor:
-    """Return `input`, which has no pending conjugation to carry out."""
-    return input
+    """Return the same values without the mark that `is_conj` reports."""
+    return input.clone() if is_conj(input) else input
 
 
 def resolve_neg(input: Tensor) -> Tensor:
-    """Return `input`, which has no pending negation to carry out."""
-    return input
+    """Return the same values without the mark that `is_neg` reports."""
+    return input.clone() if is_neg(input) else input
 
 
 def adjoint(input: Tensor) -> Tensor:

@@ -23,12 +23,8 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category
-from rushlight._ops.pointwise.helpers import (
-    of_tensors,
-    require_any_tensor,
-    require_tensors,
-    with_tangents,
-)
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.pointwise.helpers import of_tensors, require_any_tensor, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor

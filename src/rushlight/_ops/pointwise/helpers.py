@@ -13,6 +13,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from rushlight._base import COMMON, TO_FLOAT, Promotion, TensorBase, binary_operator, pointwise, require_kind
+from rushlight._ops.arguments import require_tensors
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -21,13 +22,6 @@ Pure = Callable[..., Array]
 
 REAL = "bif"
 """The kinds of tensor, as `require_kind` spells them, that are not complex."""
-
-
-def require_tensors(name: str, *arguments: Any) -> None:
-    """Refuse anything but tensors."""
-    for argument in arguments:
-        if not isinstance(argument, TensorBase):
-            raise TypeError(f"{name.strip('_')}(): argument must be Tensor, not {type(argument).__name__}")
 
 
 def require_any_tensor(name: str, first: Any, second: Any) -> None:

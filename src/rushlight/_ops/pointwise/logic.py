@@ -19,11 +19,7 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category
-from rushlight._ops.pointwise.helpers import (
-    commuted,
-    of_tensors,
-    tensor_either,
-)
+from rushlight._ops.pointwise.helpers import commuted, of_tensors, tensor_either
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor

@@ -8,13 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import (
-    TO_FLOAT,
-    Number,
-    numpy_keywords,
-    pointwise,
-    require_kind,
-)
+from rushlight._base import TO_FLOAT, Number, TensorBase, numpy_keywords, pointwise, require_kind
 from rushlight._ops.pointwise.helpers import require_any_tensor
 
 if TYPE_CHECKING:
@@ -62,7 +56,7 @@ def _polynomial(x: Array, n: Array, family: _Family, shifted: bool) -> Array:
 
 def _evaluate(family: _Family, input: Any, n: Any, out: Tensor | None, shifted: bool = False) -> Tensor:
     require_any_tensor("polynomial", input, n)
-    operands = [x.detach() if hasattr(x, "detach") else x for x in (input, n)]
+    operands = [x.detach() if isinstance(x, TensorBase._concrete) else x for x in (input, n)]
     return pointwise(_polynomial, *operands, promote=TO_FLOAT, out=out, family=family, shifted=shifted)
 
 

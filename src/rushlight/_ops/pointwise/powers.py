@@ -23,11 +23,9 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._dtypes import Category, bool_, complex128, float64
-from rushlight._ops.pointwise.helpers import (
-    of_tensors,
-    tensor_either,
-    with_tangents,
-)
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.core.copying import require_fits
+from rushlight._ops.pointwise.helpers import of_tensors, tensor_either, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -75,8 +73,10 @@ def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None
     if not isinstance(input, TensorBase):
         raise TypeError("pow(): the base or the exponent must be a Tensor")
     kind = input._type.dtype
-    if kind._category < Category.FLOAT and isinstance(exponent, (int, np.integer)) and exponent < 0:
-        raise RuntimeError("Integers to negative integer powers are not allowed; convert the base to a float first")
+    if kind._category < Category.FLOAT and isinstance(exponent, (int, np.integer)):
+        if exponent < 0:
+            raise RuntimeError("Integers to negative integer powers are not allowed; convert the base to a float first")
+        require_fits(exponent, kind)
     if type(exponent) in (int, float) and exponent in _STRUCTURAL and kind is not bool_:
         rule = COMMON if type(exponent) is int else TO_FLOAT
         return pointwise(_pow_0, input, promote=rule, out=out, exponent=exponent)
@@ -240,6 +240,7 @@ def _logit(x: Array, eps: Array | None) -> Array:
 
 def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return the log-odds of each probability, first moved at least `eps` away from 0 and 1."""
+    require_tensors("logit", input)
     return pointwise(_logit, input, None if eps is None or eps < 0 else eps, promote=TO_FLOAT, out=out)
 
 

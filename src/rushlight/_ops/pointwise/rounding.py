@@ -9,24 +9,11 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import (
-    COMMON,
-    COMPARED,
-    TO_FLOAT,
-    Number,
-    inplace,
-    overwrite,
-    require_kind,
-    result_tuple,
-)
+from rushlight._base import COMMON, COMPARED, TO_FLOAT, Number, inplace, overwrite, require_kind, result_tuple
+from rushlight._base.writing import refuse_overlap
 from rushlight._dtypes import int32
-from rushlight._ops.pointwise.helpers import (
-    REAL,
-    of_tensors,
-    require_tensors,
-    tensor_first,
-    with_tangents,
-)
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, tensor_first, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -67,6 +54,7 @@ def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def _abs_(input: Tensor) -> Tensor:
     """Like `abs`, but in place, which rules out complex tensors."""
     require_kind("abs_", input, "if")
+    refuse_overlap(input, ())
     return overwrite(input, abs(input))
 
 

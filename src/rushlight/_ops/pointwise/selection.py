@@ -20,14 +20,10 @@ from rushlight._base import (
     pointwise,
     require_kind,
 )
-from rushlight._dtypes import dtype
+from rushlight._dtypes import Category, dtype
+from rushlight._ops.arguments import require_tensors
 from rushlight._ops.core.copying import require_fits
-from rushlight._ops.pointwise.helpers import (
-    REAL,
-    of_tensors,
-    require_tensors,
-    with_tangents,
-)
+from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -40,6 +36,15 @@ def _where(condition: Array, x: Array, y: Array) -> Array:
     if condition.dtype not in (bool, jnp.uint8):
         raise RuntimeError(f"where expected condition to be a boolean tensor, but got one of {condition.dtype}")
     return jnp.where(condition, x, y)
+
+
+def _chosen(condition: Tensor, input: Tensor | Number, other: Tensor | Number) -> Tensor:
+    result = pointwise(_where, condition, input, other, promote=_AFTER_MASK)
+    if result._type.dtype._category is Category.INTEGER:
+        for choice in (input, other):
+            if not isinstance(choice, TensorBase):
+                require_fits(choice, result._type.dtype)
+    return result
 
 
 def where(
@@ -57,12 +62,12 @@ def where(
         raise TypeError("where() takes a condition alone, or with both `input` and `other`")
     if out is not None and out.dtype is not common_dtype(input, other):
         raise RuntimeError(f"where: expected `out` to be {common_dtype(input, other)}, got {out.dtype}")
-    return pointwise(_where, condition, input, other, promote=_AFTER_MASK, out=out)
+    return into(out, _chosen(condition, input, other), condition, input, other)
 
 
 def _where_method(self: Tensor, condition: Tensor, other: Tensor | Number) -> Tensor:
     """Return this tensor where `condition` holds and `other` elsewhere."""
-    return pointwise(_where, condition, self, other, promote=_AFTER_MASK)
+    return _chosen(condition, self, other)
 
 
 def _masked_fill(x: Array, mask: Array, value: Array, to: dtype) -> Array:
@@ -190,6 +195,7 @@ def nan_to_num(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return `input` with NaN and the infinities replaced, by default with zero and the extreme finite numbers."""
+    require_tensors("nan_to_num", input)
     return pointwise(_nan_to_num, input, 0.0 if nan is None else nan, posinf, neginf, promote=AS_GIVEN, out=out)
 
 

@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import (
-    COMMON,
-    inplace,
-    require_kind,
-)
+from rushlight._base import COMMON, inplace, require_kind
 from rushlight._ops.pointwise.helpers import REAL, of_tensors, with_tangents
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from jax import Array, lax
 from rushlight import _dtypes
 from rushlight._base import TensorBase, check, convert, into, pointwise, record, require_kind
 from rushlight._device import CPU
-from rushlight._ops.arrangement.factories import shape_from
+from rushlight._ops.arrangement.options import shape_from
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.random.drawing import Source, draw, refill
 from rushlight._ops.random.generator import Generator
@@ -39,11 +39,18 @@ def _uniform(source: Source, shape: Shape, kind: Any, low: Any, high: Any) -> An
     return xp.where(numbers == high.astype(kind), low.astype(kind), numbers)
 
 
-def _uniform_(self: Tensor, a: Any = 0, b: Any = 1, /, *, generator: Generator | None = None, **named: Any) -> Tensor:
-    """Fill with numbers spread evenly from `from` up to but not including `to`."""
-    low, high = float(named.pop("from", a)), float(named.pop("to", b))
-    if named:
-        raise TypeError(f"uniform_() got an unexpected keyword argument '{next(iter(named))}'")
+def bounds_of(name: str, given: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments `from` and `to` by name. No signature can spell them, because `from` is a keyword."""
+    by_position = dict(zip(("from", "to"), given, strict=False))
+    if len(given) > 2 or not named.keys() <= {"from", "to"} - by_position.keys():
+        raise TypeError(f"{name}() takes `from` and `to` once each, got {len(given)} by position and {list(named)}")
+    return by_position | named
+
+
+def _uniform_(self: Tensor, *given: Any, generator: Generator | None = None, **named: Any) -> Tensor:
+    """Fill with numbers spread evenly from `from`, by default 0, up to but not including `to`, by default 1."""
+    bounds = bounds_of("uniform_", given, named)
+    low, high = float(bounds.get("from", 0)), float(bounds.get("to", 1))
     require_kind("uniform_", self, "fc")
     if not 0 <= high - low < math.inf:
         raise RuntimeError(f"uniform_ expects to return a finite [from, to) range, but found from={low}, to={high}")
@@ -170,9 +177,10 @@ def normal(
     As in PyTorch, the gradient of the draw with respect to either is zero.
     """
     if size is not None:
-        return _randn(
-            sized(shape_from((), size), out, dtype, layout, device, requires_grad), generator, float(mean), float(std)
-        )
+        if any(isinstance(given, TensorBase) and given.ndim for given in (mean, std)):
+            raise TypeError("normal(): with a size, mean and std must be numbers; expand the tensors instead")
+        target = sized(shape_from((), size), out, dtype, layout, device, requires_grad)
+        return _randn(target, generator, float(mean), float(std))
     tensors = [given for given in (mean, std) if isinstance(given, TensorBase)]
     if not tensors or any((dtype, layout, device, requires_grad, pin_memory)):
         raise TypeError("normal() takes a tensor for mean or std, or else two numbers, a size and a factory's keywords")
@@ -245,13 +253,8 @@ def _standard_gamma_0(concentration: Array, sample: Array) -> Array:
 def standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Return gamma-distributed numbers of scale 1, differentiable in their concentrations `input`. Flushes on CPU."""
     require_kind("_standard_gamma", input, "f")
-    check(
-        _is_not_nonnegative,
-        input,
-        error=RuntimeError,
-        message="_standard_gamma: a concentration is negative or NaN",
-        now=input.device is CPU,
-    )
+    message = "_standard_gamma: a concentration is negative or NaN"
+    check(_is_not_nonnegative, input, error=RuntimeError, message=message, now=input.device is CPU)
     sample = draw(_gamma, input._type.shape, input.dtype, input.device, generator, input.detach())
     return pointwise(_standard_gamma_0, input, sample)
 

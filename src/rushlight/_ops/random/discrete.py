@@ -15,9 +15,10 @@ from jax import Array, lax
 from rushlight import _dtypes
 from rushlight._base import AS_GIVEN, TensorBase, check, into, overwrite, pointwise, record, require_kind
 from rushlight._device import CPU
-from rushlight._ops.arrangement.factories import shape_from
+from rushlight._ops.arguments import require_tensors
+from rushlight._ops.arrangement.options import shape_from
 from rushlight._ops.core.copying import moved, require_fits
-from rushlight._ops.random.continuous import unit_interval
+from rushlight._ops.random.continuous import bounds_of, unit_interval
 from rushlight._ops.random.counter import as_signed
 from rushlight._ops.random.drawing import Source, draw, draw_for, refill
 from rushlight._ops.random.generator import Generator
@@ -67,13 +68,15 @@ def _interval(name: str, target: Tensor | Target, low: Any, high: Any) -> tuple[
     return low, high - low
 
 
-def _random_(self: Tensor, *bounds: Any, generator: Generator | None = None, **named: Any) -> Tensor:
+def _random_(self: Tensor, *given: Any, generator: Generator | None = None, **named: Any) -> Tensor:
     """Fill with integers from `from`, by default 0, up to `to`, by default as far as the dtype counts exactly."""
-    bounds += tuple([named.pop(name) for name in ("from", "to") if name in named])
-    if named or len(bounds) > 2:
-        raise TypeError("random_() takes no bounds, or `to`, or `from` and `to`, and a generator")
+    if len(given) == 1 and not named:
+        given = (0, *given)
+    bounds = bounds_of("random_", given, named)
+    if bounds and "to" not in bounds:
+        raise TypeError("random_(): `from` needs a `to`, which may be None")
     require_kind("random_", self, "bif")
-    low, high = (0, None, *bounds)[-2:] if len(bounds) != 1 else (0, bounds[0])
+    low, high = bounds.get("from", 0), bounds.get("to")
     if high is None and low == -(2**63) and self.dtype.itemsize == 8:
         return refill(self, _any_integers, generator)
     low, span = _interval("random_", self, low, _whole_numbers(self.dtype)[1] + 1 if high is None else high)
@@ -113,9 +116,8 @@ def randint(
     low, high, size = _with_default_low("randint", (low, high, size), 3)
     if not isinstance(size, (tuple, list)):
         raise TypeError(f"randint(): argument 'size' must be tuple of ints, not {type(size).__name__}")
-    return _randint(
-        sized(shape_from((), size), out, dtype, layout, device, requires_grad, _dtypes.int64), low, high, generator
-    )
+    target = sized(shape_from((), size), out, dtype, layout, device, requires_grad, _dtypes.int64)
+    return _randint(target, low, high, generator)
 
 
 def randint_like(
@@ -133,12 +135,8 @@ def randint_like(
 ) -> Tensor:
     """Like `randint`, with the shape of `input` and by default its dtype, device and strides."""
     low, high = _with_default_low("randint_like", (low, high), 2)
-    return _randint(
-        like(input, dtype, layout, device, requires_grad, memory_format),
-        low,
-        int(high) if isinstance(high, TensorBase._concrete) else high,
-        generator,
-    )
+    target = like(input, dtype, layout, device, requires_grad, memory_format)
+    return _randint(target, low, int(high) if isinstance(high, TensorBase._concrete) else high, generator)
 
 
 def _permutation(source: Source, shape: Shape, kind: Any) -> Any:
@@ -199,6 +197,7 @@ def bernoulli(
     input: Tensor, p: float | None = None, *, generator: Generator | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Return ones and zeros like `input`, where each one has the probability `p`, or else its element of `input`."""
+    require_tensors("bernoulli", input)
     if p is not None:
         return into(out, _bernoulli_(input.detach().contiguous().clone(), p, generator=generator))
     noise = draw(unit_interval, input._type.shape, _noise_type(input), input.device, generator)
@@ -221,7 +220,7 @@ def _first_to_arrive(weights: Array, waits: Array, count: int) -> Array:
     return lax.top_k(speeds, count)[1].astype(jnp.int64)
 
 
-def _quantiles(weights: Array, levels: Array) -> Array:
+def _categories_at(weights: Array, levels: Array) -> Array:
     totals = jnp.cumsum(lax.stop_gradient(weights), -1, jnp.promote_types(weights.dtype, jnp.float32))
     search = jnp.searchsorted if weights.ndim == 1 else jax.vmap(jnp.searchsorted)
     return search((totals / totals[..., -1:]).astype(levels.dtype), levels).astype(jnp.int64)
@@ -236,6 +235,7 @@ def multinomial(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the indices of `num_samples` categories from each row of weights, which need not sum to 1."""
+    require_tensors("multinomial", input)
     kind, count = input._type, operator.index(num_samples)
     if kind.ndim not in (1, 2) or not kind.shape[-1]:
         raise RuntimeError(f"multinomial: prob_dist must be 1 or 2 dim and have a category, got shape {kind.shape}")
@@ -252,7 +252,7 @@ def multinomial(
     check(_is_not_distribution, input, error=RuntimeError, message=message)
     if replacement and count > 1:
         levels = draw(unit_interval, (*kind.shape[:-1], count), _dtypes.float64, kind.device, generator)
-        return into(out, record(_quantiles, input, levels))
+        return into(out, record(_categories_at, input, levels))
     waits = like(input).drawn(_waits, generator)
     return into(out, record(_first_to_arrive, input, waits, count=count))
 
@@ -283,6 +283,7 @@ def _poisson(counts: Array, rate: Array) -> Array:
 
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Return counts of events that come at the rates `input`. Flushes on CPU."""
+    require_tensors("poisson", input)
     require_kind("poisson", input, "f")
     message = "invalid Poisson rate, expected rate to be non-negative and finite"
     check(_is_not_rate, input, error=RuntimeError, message=message, now=input.device is CPU)
@@ -299,6 +300,7 @@ def _successes(source: Source, shape: Shape, kind: Any, count: Any, p: Any) -> A
 
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
     """Return the numbers of successes in `count` trials that each succeed with probability `prob`. Flushes on CPU."""
+    require_tensors("binomial", count, prob)
     if not count.dtype.is_floating_point or not prob.dtype.is_floating_point:
         raise ValueError(f"binomial only supports floating-point dtypes, got {count.dtype} and {prob.dtype}")
     shape = broadcast(count.shape, prob.shape)

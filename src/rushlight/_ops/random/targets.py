@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rushlight import _device, _dtypes
 from rushlight._base import filled
 from rushlight._base.state import nest
-from rushlight._ops.arrangement.factories import deliver, options, options_like
+from rushlight._ops.arrangement.options import deliver, options, options_like
 from rushlight._ops.core.copying import in_format
 from rushlight._ops.random.drawing import Recipe, draw
 from rushlight._ops.random.generator import Generator
@@ -58,7 +58,8 @@ def like(
     memory_format: Any = None,
 ) -> Target:
     """Return the target of a factory that imitates `input`."""
-    (kind, place), shape, order = options_like(input, dtype, layout, device), input._type.shape, None
+    kind, place = options_like(input, dtype, layout, device)
+    shape, order = input._type.shape, None
     if input._window is not None or memory_format is not None:
         order = in_format(filled(shape, 0, kind, _device.META), memory_format, input)._storage.order
     return Target(shape, kind, place, requires_grad, None, order)

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import TensorBase, autocast_widen, into
+from rushlight._base import autocast_widen
 from rushlight._graph.modes import modes
+from rushlight._ops.arguments import into_exactly, rank_of
 from rushlight._shapes import Shape, wrap_dim, wrap_dims
 
 if TYPE_CHECKING:
@@ -22,13 +23,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 Dims = int | Sequence[int] | None
 
 _MOST_DIMS = 64
-
-
-def rank_of(input: Tensor) -> int:
-    """Return the number of dimensions of an op's first argument, which must be a tensor."""
-    if not isinstance(input, TensorBase):
-        raise TypeError(f"argument 'input' must be Tensor, not {type(input).__name__}")
-    return input._type.ndim
 
 
 def axes_of(input: Tensor, dim: Dims) -> Shape:
@@ -59,13 +53,6 @@ def axis_of(input: Tensor, dim: int) -> int:
     return wrap_dim(dim, rank_of(input))
 
 
-def strict_axis_of(input: Tensor, dim: int) -> int:
-    """Like `axis_of`, for the ops that refuse a 0-d tensor."""
-    if not rank_of(input):
-        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
-    return wrap_dim(dim, input._type.ndim)
-
-
 def length_of(input: Tensor, axis: int) -> int:
     """Return the size of an axis from `axis_of`."""
     return input._type.shape[axis] if input._type.ndim else 1
@@ -76,22 +63,13 @@ def autocast_on_accelerator(input: Tensor) -> Tensor:
     return autocast_widen(input)[0] if modes.autocast and input.device.type != "cpu" else input
 
 
-def into_same_dtype(out: Tensor | None, result: Tensor) -> Tensor:
-    """Like `into`, for the ops that refuse to convert their result."""
-    if out is None:
-        return result
-    if isinstance(out, TensorBase) and out.dtype is not result.dtype:
-        raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
-    return into(out, result)
-
-
 def named(result_type: Any, results: Sequence[Tensor], out: Sequence[Tensor] | None) -> Any:
     """Return several results as a named tuple, in the tensors of `out` if it is given."""
     if out is None:
         return result_type(results)
     if not isinstance(out, (tuple, list)) or len(out) != len(results):
         raise TypeError(f"{result_type.__name__}(): argument 'out' must be a tuple of {len(results)} Tensors")
-    return result_type([into_same_dtype(target, result) for target, result in zip(out, results, strict=True)])
+    return result_type([into_exactly(target, result) for target, result in zip(out, results, strict=True)])
 
 
 def count_along(x: Any, axes: Shape) -> int:

@@ -11,7 +11,8 @@ from jax import Array, lax
 
 from rushlight import _dtypes
 from rushlight._base import Number, TensorBase, cast, common_dtype, convert, into, numpy_keywords, record, widened
-from rushlight._ops.reduction.axes import Dims, axis_of, rank_of, strict_axis_of
+from rushlight._ops.arguments import rank_of, strict_axis_of
+from rushlight._ops.reduction.axes import Dims, axis_of
 from rushlight._ops.reduction.sums import terms
 from rushlight._shapes import wrap_dims
 
@@ -96,13 +97,11 @@ def gradient(
         raise RuntimeError(f"gradient only supports edge_order=1 and edge_order=2, got {edge_order}")
     if input.dtype in (_dtypes.uint8, _dtypes.bool_):
         raise RuntimeError(f"gradient does not support {input.dtype} input, whose differences would wrap around")
-    samples = [convert(input, common_dtype(input, step, to_float=True)) for step in each]
-    return tuple(
-        [
-            record(_gradient, y, h, axis=axis, edge_order=edge_order)
-            for y, h, axis in zip(samples, each, axes, strict=True)
-        ]
-    )
+    slopes = []
+    for axis, step in zip(axes, each, strict=True):
+        samples = convert(input, common_dtype(input, step, to_float=True))
+        slopes.append(record(_gradient, samples, step, axis=axis, edge_order=edge_order))
+    return tuple(slopes)
 
 
 def _doubled_areas(y: Array, spacing: Array, axis: int, even: bool) -> Array:
@@ -126,11 +125,14 @@ def _cumulative_trapezoid(y: Array, spacing: Array, axis: int, even: bool, to: _
     return cast(lax.cumsum(terms(_doubled_areas(y, spacing, axis, even), to), axis) / 2, to)
 
 
-def _integrate(rule: Any, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> Tensor:
-    axis = strict_axis_of(y, dim)
+def _integrate(rule: Any, y: Tensor, x: Tensor | None, dx: float | None, dim: int, axis: int | None) -> Tensor:
+    if axis is not None and dim != -1:
+        raise TypeError("trapezoid: `axis` is another name for `dim`, so pass only one of them")
+    axis = strict_axis_of(y, dim if axis is None else axis)
     if x is not None and (dx is not None or not isinstance(x, TensorBase)):
         raise TypeError("trapezoid: pass either a tensor `x` or a number `dx`")
-    spacing = x if x is not None else 1 if dx is None else dx
+    step = 1 if dx is None else dx
+    spacing = step if x is None else x
     if _dtypes.bool_ in (y.dtype, common_dtype(spacing)) or isinstance(dx, complex):
         raise RuntimeError("trapezoid: bool is not supported for `y`, `x` or `dx`, and `dx` must be real")
     samples = convert(y, common_dtype(y, spacing, to_float=x is None))
@@ -141,14 +143,14 @@ def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1, axis: int | None = None
 ) -> Tensor:
     """Return the integral along `dim` of straight lines between samples, at coordinates `x` or `dx` apart."""
-    return _integrate(_trapezoid, y, x, dx, dim if axis is None else axis)
+    return _integrate(_trapezoid, y, x, dx, dim, axis)
 
 
 def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1, axis: int | None = None
 ) -> Tensor:
     """Like `trapezoid`, but return the integral up to each sample after the first."""
-    return _integrate(_cumulative_trapezoid, y, x, dx, dim if axis is None else axis)
+    return _integrate(_cumulative_trapezoid, y, x, dx, dim, axis)
 
 
 class CalculusMethods:

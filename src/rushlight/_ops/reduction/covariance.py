@@ -13,7 +13,7 @@ from jax import Array, lax
 from rushlight import _dtypes
 from rushlight._base import check, common_dtype, convert, numpy_keywords, precision, record, widened
 from rushlight._dtypes import Category
-from rushlight._ops.reduction.axes import rank_of
+from rushlight._ops.arguments import rank_of
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor

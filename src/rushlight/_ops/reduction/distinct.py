@@ -8,7 +8,7 @@ import numpy as np
 
 from rushlight._base import from_host, peek, require_kind
 from rushlight._dtypes import computing_type
-from rushlight._ops.reduction.axes import rank_of, strict_axis_of
+from rushlight._ops.arguments import require_tensors, strict_axis_of
 from rushlight._trace.values import Host
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def _runs(rows: Host, sort: bool) -> tuple[Host, Host, Host]:
 
 
 def _distinct(input: Tensor, sort: bool, return_inverse: bool, return_counts: bool, dim: int | None) -> Any:
-    rank_of(input)
+    require_tensors("unique", input)
     require_kind("unique", input, "bif")
     axis = 0 if dim is None else strict_axis_of(input, dim)
     slices = input.reshape(-1) if dim is None else input.movedim(axis, 0)

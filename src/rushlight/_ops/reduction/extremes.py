@@ -9,17 +9,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import TensorBase, numpy_keywords, record, record_many, require_kind, result_tuple
+from rushlight._ops.arguments import into_exactly, rank_of, require_tensors
 from rushlight._ops.reduction.axes import (
     Dims,
     along_one_axis,
     axis_of,
     index_type,
-    into_same_dtype,
     kept,
     named,
     nonempty_axes_of,
     picked,
-    rank_of,
     require_elements,
     shared_among_ties,
 )
@@ -48,13 +47,13 @@ def _amin(x: Array, axes: Shape, keepdim: bool) -> Array:
 @numpy_keywords
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the largest elements over `dim`. Ties share the gradient."""
-    return into_same_dtype(out, record(_amax, input, axes=nonempty_axes_of("amax", input, dim), keepdim=keepdim))
+    return into_exactly(out, record(_amax, input, axes=nonempty_axes_of("amax", input, dim), keepdim=keepdim))
 
 
 @numpy_keywords
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the smallest elements over `dim`. Ties share the gradient."""
-    return into_same_dtype(out, record(_amin, input, axes=nonempty_axes_of("amin", input, dim), keepdim=keepdim))
+    return into_exactly(out, record(_amin, input, axes=nonempty_axes_of("amin", input, dim), keepdim=keepdim))
 
 
 def _aminmax(x: Array, axes: Shape, keepdim: bool) -> tuple[Array, Array]:
@@ -96,7 +95,7 @@ def _min_1(x: Array, axes: Shape) -> Array:
 
 def _second_operand(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
     """Return the tensor to compare with, if the call is of the elementwise form."""
-    rank_of(input)
+    require_tensors(name, input)
     if other is None and isinstance(dim, TensorBase._concrete) and not keepdim:
         return dim
     if (dim is None and keepdim) or (dim is not None and other is not None):
@@ -110,7 +109,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if (second := _second_operand("max", input, dim, keepdim, other)) is not None:
         return input.maximum(second, out=out)
     if dim is None:
-        return into_same_dtype(out, record(_max_1, input, axes=nonempty_axes_of("max", input, None)))
+        return into_exactly(out, record(_max_1, input, axes=nonempty_axes_of("max", input, None)))
     return named(_Max, record_many(_max, input, axis=axis_of(input, dim), keepdim=keepdim), out)
 
 
@@ -120,7 +119,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if (second := _second_operand("min", input, dim, keepdim, other)) is not None:
         return input.minimum(second, out=out)
     if dim is None:
-        return into_same_dtype(out, record(_min_1, input, axes=nonempty_axes_of("min", input, None)))
+        return into_exactly(out, record(_min_1, input, axes=nonempty_axes_of("min", input, None)))
     return named(_Min, record_many(_min, input, axis=axis_of(input, dim), keepdim=keepdim), out)
 
 
@@ -134,23 +133,22 @@ def _arg_extreme(x: Array, axis: int | None, keepdim: bool, largest: bool) -> Ar
     return index if keepdim else lax.squeeze(index, (axis,))
 
 
-def _search(input: Tensor, dim: int | None, keepdim: bool, out: Tensor | None, largest: bool) -> Tensor:
+def _index_of_extreme(input: Tensor, dim: int | None, keepdim: bool, out: Tensor | None, largest: bool) -> Tensor:
     axis = None if dim is None else axis_of(input, dim)
-    return into_same_dtype(
-        out, record(_arg_extreme, input, axis=axis if rank_of(input) else None, keepdim=keepdim, largest=largest)
-    )
+    index = record(_arg_extreme, input, axis=axis if rank_of(input) else None, keepdim=keepdim, largest=largest)
+    return into_exactly(out, index)
 
 
 @numpy_keywords
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the index of the first largest element along `dim`, or in the flattened tensor."""
-    return _search(input, dim, keepdim, out, largest=True)
+    return _index_of_extreme(input, dim, keepdim, out, largest=True)
 
 
 @numpy_keywords
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the index of the first smallest element along `dim`, or in the flattened tensor."""
-    return _search(input, dim, keepdim, out, largest=False)
+    return _index_of_extreme(input, dim, keepdim, out, largest=False)
 
 
 class ExtremeMethods:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import numpy_keywords, record, require_kind
-from rushlight._ops.reduction.axes import Dims, into_same_dtype, kept, nonempty_axes_of, require_elements
+from rushlight._ops.arguments import into_exactly
+from rushlight._ops.reduction.axes import Dims, kept, nonempty_axes_of, require_elements
 from rushlight._shapes import Shape
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def hash_tensor(
     if mode != 0:
         raise RuntimeError(f"Unknown hash_tensor mode: {mode}; the only one is 0")
     axes = nonempty_axes_of("hash_tensor", input, dim)
-    return into_same_dtype(out, record(_hash_tensor, input, axes=axes, keepdim=keepdim))
+    return into_exactly(out, record(_hash_tensor, input, axes=axes, keepdim=keepdim))
 
 
 class HashingMethods:

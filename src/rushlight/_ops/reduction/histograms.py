@@ -23,7 +23,8 @@ from rushlight._base import (
     require_kind,
     result_tuple,
 )
-from rushlight._ops.reduction.axes import into_same_dtype, named, rank_of
+from rushlight._ops.arguments import into_exactly, rank_of, require_tensors
+from rushlight._ops.reduction.axes import named
 from rushlight._ops.reduction.searching import insertion_points
 
 if TYPE_CHECKING:
@@ -88,9 +89,10 @@ def _histc(x: Array, low: Array | None, high: Array | None, bins: int) -> Array:
 @numpy_keywords
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, out: Tensor | None = None) -> Tensor:
     """Return the counts in equal bins from `min` to `max`, or over the range of the data if those two are equal."""
+    require_tensors("histc", input)
     values = input.detach()
     limits = _checked_limits("histc", values, bins, None if min == max else (min, max))
-    return into_same_dtype(out, record(_histc, values, *limits, bins=operator.index(bins)))
+    return into_exactly(out, record(_histc, values, *limits, bins=operator.index(bins)))
 
 
 def _even_edges(x: Array, low: Array | None, high: Array | None, bins: int) -> Array:

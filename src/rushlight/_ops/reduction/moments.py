@@ -53,17 +53,18 @@ def _options(
     name: str, input: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None
 ) -> dict[str, Any]:
     """Return the static arguments, from either the form with `unbiased` or the one with `correction`."""
-    if isinstance(dim, bool):
+    if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    if unbiased is not None and correction is not None:
-        raise TypeError(f"{name}() takes either unbiased or correction, not both")
+    if isinstance(dim, bool) or (unbiased is not None and correction is not None):
+        raise TypeError(f"{name}() takes either one unbiased or a correction")
     axes = axes_of(input, dim)
     if input.dtype._category < Category.FLOAT:
         raise RuntimeError(f"{name} only supports floating point and complex dtypes, got {input.dtype}")
-    lost = float(correction if correction is not None else unbiased is None or unbiased)
-    if count_along(input, axes) <= lost:
+    if correction is None:
+        correction = 1 if unbiased is None or unbiased else 0
+    if count_along(input, axes) <= correction:
         warnings.warn(f"{name}(): degrees of freedom is <= 0; the correction leaves no elements", stacklevel=4)
-    return {"axes": axes, "keepdim": keepdim, "correction": lost}
+    return {"axes": axes, "keepdim": keepdim, "correction": float(correction)}
 
 
 @numpy_keywords

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from rushlight._base import convert, inplace, into, numpy_keywords, record, widened
 from rushlight._dtypes import Category, as_dtype, promote_types
+from rushlight._ops.arguments import into_exactly, rank_of, require_tensors
 from rushlight._ops.reduction.axes import (
     Dims,
     autocast_on_accelerator,
@@ -17,7 +18,6 @@ from rushlight._ops.reduction.axes import (
     axis_of,
     count_along,
     flat_at_zero,
-    into_same_dtype,
     kept,
     squared_magnitude,
 )
@@ -83,11 +83,11 @@ def vector_norm(
         raise (TypeError if isinstance(ord, str) else RuntimeError)(f"vector_norm: ord must be real, got {ord!r}")
     operand = in_norm_dtype("linalg.vector_norm", input, dtype)
     p = 2.0 if ord is None else float(ord)
-    return into_same_dtype(out, record(_linalg_vector_norm, operand, p=p, axes=axes, keepdim=keepdim))
+    return into_exactly(out, record(_linalg_vector_norm, operand, p=p, axes=axes, keepdim=keepdim))
 
 
 def _nuclear_norm(input: Tensor, dim: Dims, keepdim: bool, dtype: Any) -> Tensor:
-    axes = wrap_dims((-2, -1) if dim is None else dim, input.ndim) if input.ndim > 1 else ()
+    axes = wrap_dims((-2, -1) if dim is None else dim, input.ndim) if rank_of(input) > 1 else ()
     if len(axes) != 2:
         raise RuntimeError(f"norm: the nuclear norm needs two dimensions, got dim={dim} of shape {list(input.shape)}")
     total = in_norm_dtype("norm", input, dtype).movedim(axes, (-2, -1)).svd().S.sum(-1)
@@ -104,7 +104,7 @@ def norm(
 ) -> Tensor:
     """Return the `p`-norm over `dim`; `"fro"` is the 2-norm, and `"nuc"` the sum of the singular values."""
     if p == "nuc":
-        return into_same_dtype(out, _nuclear_norm(input, dim, keepdim, dtype))
+        return into_exactly(out, _nuclear_norm(input, dim, keepdim, dtype))
     if isinstance(p, str) and (p != "fro" or (isinstance(dim, (tuple, list)) and len(dim) > 2)):
         raise RuntimeError(f"norm: p must be a number, or 'fro' or 'nuc' over at most two dims; got {p!r}, dim={dim}")
     return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype, out=out)
@@ -124,7 +124,9 @@ def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tens
 
 def nuclear_norm(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the sum of the singular values over two dimensions. Without `dim`, `keepdim` may come second."""
-    return norm(input, "nuc", None, dim, out) if isinstance(dim, bool) else norm(input, "nuc", dim, keepdim, out)
+    if isinstance(dim, bool):
+        return norm(input, "nuc", None, keepdim=dim, out=out)
+    return norm(input, "nuc", dim, keepdim, out)
 
 
 def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
@@ -138,6 +140,7 @@ def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
 @numpy_keywords
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Return the `p`-norm of the difference of two tensors."""
+    require_tensors("dist", input, other)
     return vector_norm(input - other, p)
 
 

@@ -21,11 +21,11 @@ from rushlight._base import (
     require_kind,
     result_tuple,
 )
+from rushlight._ops.arguments import into_exactly
 from rushlight._ops.reduction.axes import (
     along_one_axis,
     axes_of,
     axis_of,
-    into_same_dtype,
     kept,
     length_of,
     named,
@@ -85,8 +85,11 @@ def _median_1(x: Array, axis: int, keepdim: bool, skip_nan: bool) -> tuple[Array
 
 
 def _median(x: Array, skip_nan: bool) -> Array:
-    if not x.size:  # NaN, as an x86 processor converts it to integers.
-        return jnp.array(math.nan if x.dtype.kind not in "iub" else jnp.iinfo(x.dtype).min * (x.itemsize > 2), x.dtype)
+    require_kind("median", x, "if")
+    if not x.size and x.dtype.kind in "iu":  # NaN, as an x86 processor converts it to integers.
+        return jnp.array(jnp.iinfo(x.dtype).min if x.itemsize > 2 else 0, x.dtype)
+    if not x.size:
+        return jnp.array(math.nan, x.dtype)
     return shared_among_ties(x, _median_1(lax.stop_gradient(x).ravel(), axis=0, keepdim=False, skip_nan=skip_nan)[0])
 
 
@@ -191,7 +194,7 @@ def quantile(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the values below which the fractions `q` of the elements along `dim` lie, with `q`'s dimension first."""
-    return into_same_dtype(out, _quantiles("quantile", input, q, dim, keepdim, interpolation))
+    return into_exactly(out, _quantiles("quantile", input, q, dim, keepdim, interpolation))
 
 
 @numpy_keywords
@@ -205,7 +208,7 @@ def nanquantile(
     out: Tensor | None = None,
 ) -> Tensor:
     """Like `quantile`, leaving out NaNs."""
-    return into_same_dtype(out, _quantiles("nanquantile", input, q, dim, keepdim, interpolation))
+    return into_exactly(out, _quantiles("nanquantile", input, q, dim, keepdim, interpolation))
 
 
 class RankMethods:

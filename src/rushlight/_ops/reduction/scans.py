@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import (
-    cast,
-    numpy_keywords,
-    overwrite,
-    record,
-    record_many,
-    require_kind,
-    result_tuple,
-    widened,
-)
-from rushlight._ops.reduction.axes import along_one_axis, axis_of, into_same_dtype, named, picked, positions
+from rushlight._base import cast, numpy_keywords, overwrite, record, record_many, require_kind, result_tuple, widened
+from rushlight._base.writing import refuse_overlap
+from rushlight._ops.arguments import into_exactly
+from rushlight._ops.reduction.axes import along_one_axis, axis_of, named, picked, positions
 from rushlight._ops.reduction.sums import terms, total_dtype
 
 if TYPE_CHECKING:
@@ -48,31 +41,35 @@ def _cumprod(x: Array, axis: int, to: _dtypes.dtype) -> Array:
 @numpy_keywords
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None, out: Tensor | None = None) -> Tensor:
     """Return the running sum along `dim`."""
-    return into_same_dtype(out, record(_cumsum, input, axis=axis_of(input, dim), to=total_dtype(input, dtype, out)))
+    return into_exactly(out, record(_cumsum, input, axis=axis_of(input, dim), to=total_dtype(input, dtype, out)))
 
 
 @numpy_keywords
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None, out: Tensor | None = None) -> Tensor:
     """Return the running product along `dim`."""
-    return into_same_dtype(out, record(_cumprod, input, axis=axis_of(input, dim), to=total_dtype(input, dtype, out)))
+    return into_exactly(out, record(_cumprod, input, axis=axis_of(input, dim), to=total_dtype(input, dtype, out)))
 
 
-def _own_dtype(name: str, tensor: Tensor, dtype: Any) -> _dtypes.dtype:
+def _in_place(scan: Callable[..., Tensor], tensor: Tensor, dim: int, dtype: Any) -> Tensor:
+    """Write a scan over its operand. Unlike `inplace`, it accumulates in the operand's own dtype."""
     if dtype is not None and _dtypes.as_dtype(dtype) is not tensor.dtype:
-        raise RuntimeError(f"{name}: Bad in-place call: the tensor's dtype {tensor.dtype} and {dtype} should match")
-    return tensor.dtype
+        raise RuntimeError(
+            f"{scan.__name__}_: Bad in-place call: the tensor's dtype {tensor.dtype} and {dtype} should match"
+        )
+    refuse_overlap(tensor, ())
+    return overwrite(tensor, scan(tensor, dim, dtype=tensor.dtype))
 
 
 @numpy_keywords
 def cumsum_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Like `cumsum`, but in place."""
-    return overwrite(self, cumsum(self, dim, dtype=_own_dtype("cumsum_", self, dtype)))
+    return _in_place(cumsum, self, dim, dtype)
 
 
 @numpy_keywords
 def cumprod_(self: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Like `cumprod`, but in place."""
-    return overwrite(self, cumprod(self, dim, dtype=_own_dtype("cumprod_", self, dtype)))
+    return _in_place(cumprod, self, dim, dtype)
 
 
 def _merged(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -96,7 +93,7 @@ def _logcumsumexp(x: Array, axis: int) -> Array:
 @numpy_keywords
 def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
     """Return the logarithm of the running sum of the exponentials along `dim`, without overflow."""
-    return into_same_dtype(out, record(_logcumsumexp, input, axis=axis_of(input, dim)))
+    return into_exactly(out, record(_logcumsumexp, input, axis=axis_of(input, dim)))
 
 
 def _records(name: str, scan: Any, x: Array, axis: int) -> tuple[Array, Array]:

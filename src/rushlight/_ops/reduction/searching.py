@@ -23,7 +23,8 @@ from rushlight._base import (
     require_kind,
 )
 from rushlight._base.state import nest
-from rushlight._ops.reduction.axes import index_type, into_same_dtype, rank_of
+from rushlight._ops.arguments import into_exactly, rank_of, require_tensors
+from rushlight._ops.reduction.axes import index_type
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -37,10 +38,10 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
 
     Flushes the trace, because the result's shape depends on the data.
     """
-    rank_of(input)
+    require_tensors("nonzero", input)
     if not as_tuple:
         rows = np.array(np.argwhere(peek(input)), np.int64, order="C")
-        return into_same_dtype(out, nest(from_host(rows, input.device), (1, 0)))
+        return into_exactly(out, nest(from_host(rows, input.device), (1, 0)))
     if out is not None:
         raise TypeError("nonzero: as_tuple=True cannot be used with out")
     return tuple([from_host(index.astype(np.int64), input.device) for index in np.atleast_1d(peek(input)).nonzero()])
@@ -65,7 +66,7 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1, out: Tenso
     """Like `nonzero`, but cut or padded with `fill_value` to `size` rows, so that it needs no flush."""
     if size < 0:
         raise RuntimeError(f"nonzero_static: 'size' must be an non-negative integer, got {size}")
-    return into_same_dtype(out, record(_nonzero_static, input, operator.index(fill_value), size=operator.index(size)))
+    return into_exactly(out, record(_nonzero_static, input, operator.index(fill_value), size=operator.index(size)))
 
 
 def insertion_points(rows: Array, values: Array, right: bool) -> Array:
@@ -130,7 +131,7 @@ def searchsorted(
         _check_sorter(sorter, sorted_sequence)
     common, to = common_dtype(sorted_sequence, input), _dtypes.int32 if out_int32 else _dtypes.int64
     found = record(_searchsorted, sorted_sequence, input, sorter, right=right or side == "right", common=common, to=to)
-    return into_same_dtype(out, found)
+    return into_exactly(out, found)
 
 
 def bucketize(
@@ -153,7 +154,9 @@ def _isin(elements: Array, candidates: Array, invert: bool, common: Any) -> Arra
         found = jnp.any(values[:, None] == members, 1)
     else:
         members = lax.sort(members)
-        members = jnp.where(members != members, members[jnp.maximum(jnp.sum(members == members) - 1, 0)], members)
+        # NaNs sort last but would mislead the search, so the largest number takes their places.
+        largest = members[jnp.maximum(jnp.sum(members == members) - 1, 0)]
+        members = jnp.where(members != members, largest, members)
         found = jnp.take(members, insertion_points(members, values, False), mode="clip") == values
     return (found != invert).reshape(elements.shape)
 
@@ -173,7 +176,7 @@ def isin(
         if (kind := common_dtype(operand)).is_complex or kind is _dtypes.bool_:
             raise RuntimeError(f"Unsupported input type encountered for isin(): {kind}")
     common = common_dtype(elements, test_elements)
-    return into_same_dtype(out, record(_isin, elements, test_elements, invert=invert, common=common))
+    return into_exactly(out, record(_isin, elements, test_elements, invert=invert, common=common))
 
 
 class SearchingMethods:

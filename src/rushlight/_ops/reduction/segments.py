@@ -56,13 +56,15 @@ def segment_reduce(
         check(_misfit, given, total=data.shape[axis], error=RuntimeError, message=message)
     bounds = given.long() if offsets is not None else record(_bounds, given)
     how, start = _REDUCTIONS[reduce]
-    count, trailing = bounds.shape[-1] - 1, (..., *[None] * (data.ndim - axis - 1))
+    count = bounds.shape[-1] - 1
+    trailing = (..., *[None] * (data.ndim - axis - 1))
     # Elements before the first bound and after the last go to two more segments, which are dropped.
     places = bounds.new_ones(*bounds.shape[:-1], data.shape[axis]).cumsum(-1) - 1
     owners = searchsorted(bounds, places, right=True)[trailing].expand_as(data)
-    totals = data.new_full(
-        (*data.shape[:axis], count + 2, *data.shape[axis + 1 :]), start if initial is None else initial
-    )
+    shape = (*data.shape[:axis], count + 2, *data.shape[axis + 1 :])
+    totals = data.new_full(shape, start if initial is None else initial)
     totals = totals.scatter_reduce(axis, owners, data, how).narrow(axis, 1, count).clone()
+    if reduce != "mean":
+        return totals
     sizes = bounds.diff()[trailing]
-    return totals / (sizes if initial is None else sizes.clamp(min=1)) if reduce == "mean" else totals
+    return totals / (sizes if initial is None else sizes.clamp(min=1))

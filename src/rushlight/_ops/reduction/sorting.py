@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import numpy_keywords, record, record_many, result_tuple, with_layout_of
-from rushlight._ops.reduction.axes import along_one_axis, axis_of, into_same_dtype, length_of, named, picked, positions
+from rushlight._ops.arguments import into_exactly
+from rushlight._ops.reduction.axes import along_one_axis, axis_of, length_of, named, picked, positions
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -59,13 +60,13 @@ def argsort(
 ) -> Tensor:
     """Return the indices that put the elements in order along `dim`. Every sort is stable."""
     order = record(_argsort, input, axis=axis_of(input, dim), descending=descending)
-    return into_same_dtype(out, with_layout_of(order, input))
+    return into_exactly(out, with_layout_of(order, input))
 
 
 @numpy_keywords
 def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements in ascending order along the first dimension."""
-    return into_same_dtype(out, sort(input, 0).values)
+    return into_exactly(out, sort(input, 0).values)
 
 
 def _top_keys(x: Array, largest: bool) -> Array:

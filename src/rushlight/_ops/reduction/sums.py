@@ -25,15 +25,8 @@ from rushlight._base import (
     widened,
 )
 from rushlight._dtypes import Category, as_dtype, computing_type
-from rushlight._ops.reduction.axes import (
-    Dims,
-    autocast_on_accelerator,
-    axes_of,
-    axis_of,
-    count_along,
-    into_same_dtype,
-    kept,
-)
+from rushlight._ops.arguments import into_exactly
+from rushlight._ops.reduction.axes import Dims, autocast_on_accelerator, axes_of, axis_of, count_along, kept
 from rushlight._shapes import Shape, as_ints
 
 if TYPE_CHECKING:
@@ -73,8 +66,8 @@ def sum(
     """Return the sum over `dim`, or of all elements."""
     axes, to = axes_of(input, dim), total_dtype(input, dtype, out)
     if dim is None and not keepdim:
-        return into_same_dtype(out, record(_sum, input, to=to))
-    return into_same_dtype(out, record(_sum_1, input, axes=axes, keepdim=keepdim, to=to))
+        return into_exactly(out, record(_sum, input, to=to))
+    return into_exactly(out, record(_sum_1, input, axes=axes, keepdim=keepdim, to=to))
 
 
 def _sum_to_size(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
@@ -98,7 +91,7 @@ def nansum(
     """Return the sum over `dim`, leaving out NaNs."""
     axes, to = axes_of(input, dim), total_dtype(input, dtype, out)
     require_kind("nansum", input, "bif")
-    return into_same_dtype(out, record(_nansum, input, axes=axes, keepdim=keepdim, to=to))
+    return into_exactly(out, record(_nansum, input, axes=axes, keepdim=keepdim, to=to))
 
 
 def _mean_dtype(input: Tensor, dtype: Any, out: Tensor | None) -> _dtypes.dtype:
@@ -128,14 +121,13 @@ def mean(
     """Return the average over `dim`, or of all elements."""
     axes, to = axes_of(input, dim), _mean_dtype(input, dtype, out)
     if dim is None and not keepdim:
-        return into_same_dtype(out, record(_mean, input, to=to))
-    return into_same_dtype(out, record(_mean_1, input, axes=axes, keepdim=keepdim, to=to))
+        return into_exactly(out, record(_mean, input, to=to))
+    return into_exactly(out, record(_mean_1, input, axes=axes, keepdim=keepdim, to=to))
 
 
 def _nanmean(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
-    return cast(
-        _nansum(cast(x, to), axes, keepdim, computing_type(to)) / _sum_1(x == x, axes, keepdim, computing_type(to)), to
-    )
+    working = computing_type(to)
+    return cast(_nansum(cast(x, to), axes, keepdim, working) / _sum_1(x == x, axes, keepdim, working), to)
 
 
 @numpy_keywords
@@ -145,7 +137,7 @@ def nanmean(
     """Return the average over `dim` of the elements that are not NaN."""
     axes = axes_of(input, dim)
     require_kind("nanmean", input, "f")
-    return into_same_dtype(out, record(_nanmean, input, axes=axes, keepdim=keepdim, to=_mean_dtype(input, dtype, out)))
+    return into_exactly(out, record(_nanmean, input, axes=axes, keepdim=keepdim, to=_mean_dtype(input, dtype, out)))
 
 
 def _prod(x: Array, axes: Shape, keepdim: bool, to: _dtypes.dtype) -> Array:
@@ -160,7 +152,7 @@ def prod(
     """Return the product over `dim`, or of all elements."""
     axes = axes_of(input, None if dim is None else axis_of(input, dim))
     to = total_dtype(autocast_widen(input)[0], dtype, out)
-    return into_same_dtype(out, record(_prod, input, axes=axes, keepdim=keepdim, to=to))
+    return into_exactly(out, record(_prod, input, axes=axes, keepdim=keepdim, to=to))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -205,7 +197,7 @@ def _truth(x: Array, axes: Shape, keepdim: bool, every: bool) -> Array:
     return kept(found.astype(x.dtype) if x.dtype == jnp.uint8 else found, axes, keepdim)
 
 
-def _test(input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None, every: bool) -> Tensor:
+def _all_or_any(input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None, every: bool) -> Tensor:
     axes = () if isinstance(dim, (tuple, list)) and not dim else axes_of(input, dim)
     if isinstance(out, TensorBase) and out.dtype not in (_dtypes.bool_, _dtypes.uint8):
         raise RuntimeError(f"{'all' if every else 'any'} only supports bool tensor for result, got: {out.dtype}")
@@ -216,13 +208,13 @@ def _test(input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None, every: bo
 @numpy_keywords
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Tell whether every element over `dim` is true."""
-    return _test(input, dim, keepdim, out, every=True)
+    return _all_or_any(input, dim, keepdim, out, every=True)
 
 
 @numpy_keywords
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Tell whether some element over `dim` is true."""
-    return _test(input, dim, keepdim, out, every=False)
+    return _all_or_any(input, dim, keepdim, out, every=False)
 
 
 class SumMethods:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rushlight._base import into, numpy_keywords, record
+from rushlight._base import numpy_keywords, record
 from rushlight._ops.spectral.tables import table
 from rushlight._shapes import Shape, as_ints, wrap_dim
 from rushlight._trace.values import Host
@@ -27,10 +27,6 @@ def _frequencies(n: int, d: float, onesided: bool) -> Host:
         return cycles / (n * float(d))
 
 
-def _deliver(numbers: Host, out: Tensor | None, dtype: Any, *options: Any) -> Tensor:
-    return into(out, table(numbers, out.dtype if dtype is None and out is not None else dtype, *options))
-
-
 def fftfreq(
     n: int,
     d: float = 1.0,
@@ -43,7 +39,7 @@ def fftfreq(
     pin_memory: bool = False,
 ) -> Tensor:
     """Return the frequency of each element of the `fft` of `n` samples that are `d` apart."""
-    return _deliver(_frequencies(n, d, onesided=False), out, dtype, layout, device, requires_grad)
+    return table(_frequencies(n, d, onesided=False), dtype, layout, device, requires_grad, out)
 
 
 def rfftfreq(
@@ -58,7 +54,7 @@ def rfftfreq(
     pin_memory: bool = False,
 ) -> Tensor:
     """Return the frequency of each element of the `rfft` of `n` samples that are `d` apart."""
-    return _deliver(_frequencies(n, d, onesided=True), out, dtype, layout, device, requires_grad)
+    return table(_frequencies(n, d, onesided=True), dtype, layout, device, requires_grad, out)
 
 
 def _roll(x: Array, axes: Shape, direction: int) -> Array:

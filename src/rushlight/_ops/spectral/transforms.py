@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import TensorBase, autocast_widen, cast, common_dtype, into, numpy_keywords, record
+from rushlight._base import autocast_widen, cast, common_dtype, into, numpy_keywords, record
+from rushlight._ops.arguments import require_tensors
 from rushlight._shapes import Shape, as_ints, wrap_dims
 
 if TYPE_CHECKING:
@@ -92,8 +93,7 @@ def _extent(kind: _Kind, input: Tensor, s: Ints, dim: Ints) -> tuple[Shape, Shap
 
 
 def _transform(kind: _Kind, input: Tensor, s: Ints, dim: Ints, norm: str | None, out: Tensor | None) -> Tensor:
-    if not isinstance(input, TensorBase):
-        raise TypeError(f"{kind.value}(): argument 'input' must be Tensor, not {type(input).__name__}")
+    require_tensors(kind.value, input)
     (input,) = autocast_widen(input)
     to = common_dtype(input, to_float=True)
     if to.itemsize < 4:

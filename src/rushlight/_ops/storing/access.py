@@ -37,8 +37,9 @@ def _data_ptr(self: Tensor) -> int:
     On CPU it points into a copy that each call refreshes, so it is safe to read but useless to write to. On an
     accelerator it only identifies the element.
     """
-    start = self._type.numel and cells.address(self._storage)
-    return start and start + self.storage_offset() * self.dtype.itemsize
+    if not self._type.numel or self.is_meta:
+        return 0
+    return cells.address(self._storage) + self.storage_offset() * self.dtype.itemsize
 
 
 def _set_(

@@ -46,7 +46,8 @@ class TypedStorage(StorageBase):
     def type(self) -> str:
         """Return the name of the older class for this dtype and device."""
         legacy = LEGACY_STORAGES.get(self.dtype)
-        return f"torch.{'cuda.' * self.is_cuda}{legacy.__name__}" if legacy else "torch.storage.TypedStorage"
+        module = "torch.cuda" if self.is_cuda else "torch"
+        return f"{module}.{legacy.__name__}" if legacy else "torch.storage.TypedStorage"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _typed_storage, (self._untyped_storage, self.dtype)
