@@ -68,6 +68,7 @@ from rushlight._ops.pointwise.public import *
 from rushlight._ops.random.continuous import sample_dirichlet as _sample_dirichlet  # noqa: F401
 from rushlight._ops.random.continuous import standard_gamma as _standard_gamma  # noqa: F401
 from rushlight._ops.random.public import *
+from rushlight._ops.recurrent.public import *
 from rushlight._ops.reduction.public import *
 from rushlight._ops.spatial.public import *
 from rushlight._ops.spectral.public import *

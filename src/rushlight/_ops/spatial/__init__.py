@@ -1,1 +1,1 @@
-"""Convolution, pooling, resampling and recurrence."""
+"""Convolution, pooling and resampling."""

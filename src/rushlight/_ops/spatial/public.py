@@ -3,10 +3,6 @@
 from rushlight._ops.spatial.blocks import channel_shuffle as channel_shuffle
 from rushlight._ops.spatial.blocks import pixel_shuffle as pixel_shuffle
 from rushlight._ops.spatial.blocks import pixel_unshuffle as pixel_unshuffle
-from rushlight._ops.spatial.cells import gru_cell as gru_cell
-from rushlight._ops.spatial.cells import lstm_cell as lstm_cell
-from rushlight._ops.spatial.cells import rnn_relu_cell as rnn_relu_cell
-from rushlight._ops.spatial.cells import rnn_tanh_cell as rnn_tanh_cell
 from rushlight._ops.spatial.convolution import conv1d as conv1d
 from rushlight._ops.spatial.convolution import conv2d as conv2d
 from rushlight._ops.spatial.convolution import conv3d as conv3d
@@ -23,10 +19,6 @@ from rushlight._ops.spatial.pooling import max_pool1d as max_pool1d
 from rushlight._ops.spatial.pooling import max_pool1d_with_indices as max_pool1d_with_indices
 from rushlight._ops.spatial.pooling import max_pool2d as max_pool2d
 from rushlight._ops.spatial.pooling import max_pool3d as max_pool3d
-from rushlight._ops.spatial.recurrent import gru as gru
-from rushlight._ops.spatial.recurrent import lstm as lstm
-from rushlight._ops.spatial.recurrent import rnn_relu as rnn_relu
-from rushlight._ops.spatial.recurrent import rnn_tanh as rnn_tanh
 from rushlight._ops.spatial.sampling import affine_grid_generator as affine_grid_generator
 from rushlight._ops.spatial.sampling import grid_sampler as grid_sampler
 

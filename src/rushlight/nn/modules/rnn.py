@@ -9,8 +9,8 @@ from typing import Any
 
 from rushlight._graph.modes import modes
 from rushlight._ops.arrangement.factories import empty
-from rushlight._ops.spatial.cells import CELLS, step
-from rushlight._ops.spatial.recurrent import run_layers
+from rushlight._ops.recurrent.cells import CELLS, step
+from rushlight._ops.recurrent.layers import run_layers
 from rushlight._tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module

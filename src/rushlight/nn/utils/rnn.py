@@ -11,7 +11,7 @@ from rushlight import _device
 from rushlight._base import from_host, peek
 from rushlight._device import CPU
 from rushlight._ops.core.construction import as_tensor
-from rushlight._ops.spatial.packing import Packing, stack_padded
+from rushlight._ops.recurrent.packing import Packing, stack_padded
 from rushlight._tensor import Tensor
 
 __all__ = [

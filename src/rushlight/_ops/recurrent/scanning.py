@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import any_size
-from rushlight._ops.spatial.cells import CELLS, Cell, State, initial_state, linear, prepared
+from rushlight._ops.recurrent.cells import CELLS, Cell, State, initial_state, linear, prepared
 
 Weights = tuple[Array, Array | None]
 """The hidden-to-hidden matrix, and an LSTM's projection if it has one."""

@@ -1,0 +1,1 @@
+"""Recurrent networks: single steps, whole layers, and packed sequences."""
