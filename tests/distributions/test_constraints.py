@@ -79,3 +79,15 @@ def test_module_lists_its_names_for_libraries_that_extend_it(module):
     ours, theirs = (getattr(package(t), module) for t in (rushlight, torch))
     assert sorted(ours.__all__) == sorted(theirs.__all__)
     assert all(hasattr(ours, name) for name in ours.__all__)
+
+
+def test_plain_numbers_can_be_checked():
+    assert_matches_pytorch(Case(lambda t: [bool(package(t).constraints.unit_interval.check(x)) for x in (0.5, 2)]))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [lambda c: c.independent(c.real, -1), lambda c: c.independent(3, 1), lambda c: c.cat([c.real, c.real], 0, [1])],
+)
+def test_malformed_constraints_are_refused(build):
+    assert_matches_pytorch(Case(lambda t: build(package(t).constraints), raises=AssertionError))

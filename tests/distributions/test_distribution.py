@@ -100,6 +100,23 @@ def test_copies_draw_the_same_samples():
     assert samples[0] == samples[1]
 
 
+@both
+@pytest.mark.parametrize(("name", "x"), [("Pareto", 0.5), ("Weibull", -1.0), ("LogNormal", -1.0), ("Kumaraswamy", 1.5)])
+def test_a_transformed_cdf_refuses_values_outside_the_support(t, name, x):
+    with pytest.raises(ValueError, match="support"):
+        getattr(package(t), name)(1.0, 1.0).cdf(t.tensor(x)).item()
+
+
+def test_a_negative_number_of_dimensions_cannot_be_reinterpreted():
+    d = package(rushlight)
+    with pytest.raises(ValueError, match="-1 dimensions"):
+        d.Independent(d.Normal(rushlight.zeros(2), 1.0), -1)
+
+
+def test_gumbels_cdf_reaches_both_ends():
+    assert package(rushlight).Gumbel(0.0, 1.0).cdf(rushlight.tensor([-50.0, 50.0])).tolist() == [0, 1]
+
+
 def users_family(t, a, b):
     d = package(t)
 
@@ -164,7 +181,19 @@ def relaxed_in_log_space(t, x):
     return [each.log_prob(each.rsample((2,))) for each in made]
 
 
+def expanded_after_use(t, factor):
+    made = package(t).LowRankMultivariateNormal(t.zeros(3), factor, t.ones(3))
+    names = "covariance_matrix", "precision_matrix", "scale_tril"
+    before = [getattr(made, name) for name in names]
+    return before, [getattr(made.expand((2,)), name) for name in names]
+
+
 CASES = {
+    "low-rank-expanded-after-use": Case(expanded_after_use, floats(3, 2)),
+    "mean-too-short": Case(lambda t: package(t).MultivariateNormal(t.zeros(1), t.eye(3)).sample(), raises=RuntimeError),
+    "integer-logits": Case(lambda t: package(t).Categorical(logits=t.tensor([1, 2])).probs),
+    "cdf-at-zero": Case(lambda t: package(t).LogNormal(0.0, 1.0).cdf(t.tensor(0.0))),
+    "end-of-a-flat-tail": Case(lambda t: package(t).GeneralizedPareto(0.0, 2.0, -1.0).log_prob(t.tensor(2.0))),
     "users-exponential-family": Case(users_family, unit(), unit()),
     "masked-policy": Case(masked_policy, exactly([[1, -1, 0.5, 2], [-1, -1, 0.3, -1]])),
     "squashed-subclass": Case(squashed_subclass, floats(3)),

@@ -73,3 +73,11 @@ def test_a_transform_can_be_pickled_while_its_inverse_lives():
     made = package(rushlight).AffineTransform(1, 2)
     inverse = made.inv
     assert pickle.loads(pickle.dumps(inverse)) == inverse
+
+
+@pytest.mark.parametrize("name", ["CatTransform", "StackTransform"])
+def test_pieces_must_fill_the_dimension(name):
+    def fn(t):
+        return getattr(package(t), name)([package(t).ExpTransform()] * 2, -1)(t.ones(3))
+
+    assert_matches_pytorch(Case(fn, raises=AssertionError), TIERS[:1])

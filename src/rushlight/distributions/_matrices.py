@@ -9,9 +9,7 @@ from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._shared import only_one
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import (
-    lazy_property,
-)
+from rushlight.distributions.utils import lazy_property
 
 COVARIANCE_CONSTRAINTS = {
     "covariance_matrix": constraints.positive_definite,
@@ -27,6 +25,8 @@ def identity_like(matrix: Tensor) -> Tensor:
 
 def times_vector(matrix: Tensor, vector: Tensor) -> Tensor:
     """Multiply batches of matrices and vectors, without repeating a matrix for each vector that shares it."""
+    if matrix.shape[-1] != vector.shape[-1]:  # `einsum` would stretch a size of one.
+        raise RuntimeError(f"a matrix of shape {tuple(matrix.shape)} does not fit events of size {vector.shape[-1]}")
     return rl.einsum("...ij,...j->...i", matrix, vector)
 
 
@@ -47,7 +47,7 @@ def trace_of_ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
 
 def given_matrix(covariance: Tensor | None, precision: Tensor | None, factor: Tensor | None) -> tuple[str, Tensor]:
     """Return the name and the value of the one form of a covariance matrix that was given."""
-    ((name, matrix),) = only_one(covariance_matrix=covariance, precision_matrix=precision, scale_tril=factor).items()
+    name, matrix = only_one(covariance_matrix=covariance, precision_matrix=precision, scale_tril=factor)
     if matrix.ndim < 2:
         raise ValueError(f"{name} must have at least two dimensions, got shape {tuple(matrix.shape)}")
     return name, matrix

@@ -43,12 +43,12 @@ def coin_log_likelihood(logits: Tensor, heads: Tensor) -> Tensor:
     return -F.binary_cross_entropy_with_logits(logits, heads, reduction="none")
 
 
-def only_one(**alternatives: Any) -> dict[str, Any]:
-    """Return the one argument that was given of several that say the same thing."""
-    given = {name: value for name, value in alternatives.items() if value is not None}
+def only_one(**alternatives: Any) -> tuple[str, Any]:
+    """Return the name and the value of the one argument that was given, of several that say the same thing."""
+    given = [(name, value) for name, value in alternatives.items() if value is not None]
     if len(given) != 1:
         raise ValueError(f"exactly one of {' and '.join(alternatives)} must be given, got {len(given)}")
-    return given
+    return given[0]
 
 
 class ByOdds(Distribution):
@@ -57,8 +57,9 @@ class ByOdds(Distribution):
     arg_constraints: dict[str, Any] = {"probs": constraints.unit_interval, "logits": constraints.real}
 
     def _init_odds(self, probs: Any, logits: Any, validate_args: bool | None, **others: Tensor | float) -> None:
+        name, odds = only_one(probs=probs, logits=logits)
         self._is_logits = probs is None
-        self._init_scalar(validate_args, **only_one(probs=probs, logits=logits), **others)
+        self._init_scalar(validate_args, **{name: odds}, **others)
 
     @lazy_property
     def probs(self) -> Tensor:

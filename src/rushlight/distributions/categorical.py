@@ -15,11 +15,7 @@ from rushlight._base import check, record, widened
 from rushlight.distributions import constraints
 from rushlight.distributions._shared import only_one
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import (
-    lazy_property,
-    logits_to_probs,
-    probs_to_logits,
-)
+from rushlight.distributions.utils import lazy_property, logits_to_probs, probs_to_logits
 
 
 def _shares(weights: Any) -> Any:
@@ -59,11 +55,13 @@ class Categorical(Distribution):
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        ((name, given),) = only_one(probs=probs, logits=logits).items()
+        name, given = only_one(probs=probs, logits=logits)
         if not given.ndim:
             raise ValueError(f"Categorical: {name} must have at least one dimension")
+        if not given.dtype.is_floating_point:
+            given = given.to(rl.get_default_dtype())
         self._is_logits, self._num_events = probs is None, given.shape[-1]
-        vars(self)[name] = given.log_softmax(-1) if self._is_logits else record(_shares, _as_float(given))
+        vars(self)[name] = given.log_softmax(-1) if self._is_logits else record(_shares, given)
         super().__init__(given.shape[:-1], validate_args=validate_args)
         if self._validate_args:
             message = f"Expected parameter {name} of distribution Categorical to satisfy {self.arg_constraints[name]}"
@@ -125,7 +123,3 @@ class Categorical(Distribution):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(rl.arange(self._num_events, device=self._param.device), expand)
-
-
-def _as_float(weights: Tensor) -> Tensor:
-    return weights if weights.dtype.is_floating_point else weights.to(rl.get_default_dtype())

@@ -81,7 +81,7 @@ class _Formula(Constraint):
         return [getattr(self, name) for name in self._bound_names]
 
     def check(self, value: Tensor) -> Tensor:
-        return _base.collate(self._test, value.detach(), *self._bounds())
+        return _base.collate(self._test, rl.as_tensor(value).detach(), *self._bounds())
 
     def _require(self, value: Tensor, message: str) -> None:
         if type(self).check is not _Formula.check:  # A subclass has its own test.
@@ -250,6 +250,11 @@ class _IndependentConstraint(Constraint):
     """Arrays of another set's events, all of which must be valid."""
 
     def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
+        if not isinstance(base_constraint, Constraint) or reinterpreted_batch_ndims < 0:
+            raise AssertionError(
+                "independent: needs a Constraint and a number of dimensions of at least 0, "
+                f"got {base_constraint!r} and {reinterpreted_batch_ndims}"
+            )
         self.base_constraint, self.reinterpreted_batch_ndims = base_constraint, reinterpreted_batch_ndims
         self.is_discrete = base_constraint.is_discrete
         self.event_dim = base_constraint.event_dim + reinterpreted_batch_ndims
@@ -284,6 +289,8 @@ class _Cat(Constraint):
     def __init__(self, cseq: Iterable[Constraint], dim: int = 0, lengths: Iterable[int] | None = None) -> None:
         self.cseq, self.dim = list(cseq), dim
         self.lengths = [1] * len(self.cseq) if lengths is None else list(lengths)
+        if len(self.lengths) != len(self.cseq):
+            raise AssertionError(f"cat: needs one length for each of {len(self.cseq)} parts, got {self.lengths}")
         self.is_discrete = any(part.is_discrete for part in self.cseq)
         self.event_dim = max(part.event_dim for part in self.cseq)
 

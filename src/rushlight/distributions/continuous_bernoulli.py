@@ -10,10 +10,7 @@ from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._shared import ByOdds, coin_log_likelihood, uniform_noise
 from rushlight.distributions.exp_family import ExponentialFamily
-from rushlight.distributions.utils import (
-    clamp_probs,
-    lazy_property,
-)
+from rushlight.distributions.utils import clamp_probs, lazy_property
 
 
 class ContinuousBernoulli(ByOdds, ExponentialFamily):

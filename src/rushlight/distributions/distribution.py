@@ -73,7 +73,7 @@ class Distribution:
             raise ValueError(f"{name}: the value must be a Tensor, got {type(value).__name__}")
         if event and value.shape[-len(event) :] != event:
             raise ValueError(f"{name}: the value's shape must end with event_shape {event}, got {value.shape}")
-        if any(1 != n != m != 1 for n, m in zip(reversed(value.shape), reversed(full), strict=False)):
+        if not _can_broadcast(value.shape, full):
             raise ValueError(f"{name}: a value of shape {value.shape} is not broadcastable with shape {full}")
         if support := self._declared("support"):
             message = f"Expected value argument to be within the support ({_describe(support)}) of distribution {name}"
@@ -206,6 +206,10 @@ class Distribution:
 
 def _as_size(shape: Sequence[int]) -> Size:
     return shape if type(shape) is Size else Size(shape)
+
+
+def _can_broadcast(one: Sequence[int], other: Sequence[int]) -> bool:
+    return all(n == m or 1 in (n, m) for n, m in zip(reversed(one), reversed(other), strict=False))
 
 
 def _describe(constraint: constraints.Constraint) -> str:

@@ -7,9 +7,7 @@ from typing import Any
 import rushlight as rl
 from rushlight import Tensor
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost
 
 
 class ExponentialFamily(Distribution):

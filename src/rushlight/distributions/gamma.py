@@ -40,9 +40,8 @@ class Gamma(ExponentialFamily):
         return self.mean / self.rate
 
     def rsample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
-        return positive_sample(
-            standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate
-        )
+        waits = standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
+        return positive_sample(waits / self.rate)
 
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._checked(rl.as_tensor(value, dtype=self.rate.dtype, device=self.rate.device))

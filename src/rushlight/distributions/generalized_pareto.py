@@ -65,7 +65,9 @@ class GeneralizedPareto(Distribution):
         return -self._bend(rl.log1p, (self._checked(value) - self.loc) / self.scale)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return (1 + self.concentration) * self.log_survival_function(value) - self.scale.log()
+        power, log_survival = 1 + self.concentration, self.log_survival_function(value)
+        at_end_of_uniform = (power == 0) & log_survival.isinf()
+        return power * log_survival.masked_fill(at_end_of_uniform, 0) - self.scale.log()
 
     def log_cdf(self, value: Tensor) -> Tensor:
         """Return the logarithm of `cdf`."""

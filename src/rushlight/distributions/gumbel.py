@@ -10,10 +10,7 @@ from rushlight.distributions import constraints
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import AffineTransform, ExpTransform
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import (
-    broadcast_all,
-    euler_constant,
-)
+from rushlight.distributions.utils import broadcast_all, euler_constant
 
 
 class Gumbel(TransformedDistribution):
@@ -48,6 +45,9 @@ class Gumbel(TransformedDistribution):
     def log_prob(self, value: Tensor) -> Tensor:
         z = (self._checked(value) - self.loc) / self.scale
         return -z - rl.exp(-z) - self.scale.log()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return rl.exp(-rl.exp((self.loc - self._checked(value)) / self.scale))
 
     def entropy(self) -> Tensor:
         return 1 + euler_constant + self.scale.log()

@@ -10,9 +10,7 @@ from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._transforms.base import with_event_dim
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost
 
 
 class Independent(Distribution):
@@ -26,7 +24,7 @@ class Independent(Distribution):
     ) -> None:
         batch = base_distribution.batch_shape
         kept = len(batch) - reinterpreted_batch_ndims
-        if kept < 0:
+        if not 0 <= kept <= len(batch):
             raise ValueError(f"Independent: cannot reinterpret {reinterpreted_batch_ndims} dimensions of batch {batch}")
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
         super().__init__(batch[:kept], batch[kept:] + base_distribution.event_shape, validate_args)

@@ -11,10 +11,7 @@ from rushlight.distributions._shared import log_beta
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import AffineTransform, PowerTransform
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import (
-    broadcast_all,
-    euler_constant,
-)
+from rushlight.distributions.utils import broadcast_all, euler_constant
 
 
 class Kumaraswamy(TransformedDistribution):

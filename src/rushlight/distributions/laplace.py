@@ -43,9 +43,8 @@ class Laplace(Distribution):
         return self.loc - self.scale * rl.log1p(-level.abs()) * level.sign()
 
     def rsample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
-        return self._at(
-            self.loc.new_empty(self._extended_shape(sample_shape)).uniform_(rl.finfo(self.loc.dtype).eps - 1, 1)
-        )
+        lowest = rl.finfo(self.loc.dtype).eps - 1
+        return self._at(self.loc.new_empty(self._extended_shape(sample_shape)).uniform_(lowest, 1))
 
     def log_prob(self, value: Tensor) -> Tensor:
         return -rl.abs(self._checked(value) - self.loc) / self.scale - rl.log(2 * self.scale)

@@ -12,9 +12,7 @@ from rushlight.distributions._shared import log_beta
 from rushlight.distributions._transforms.structured import factor_of_partial_correlations
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import (
-    broadcast_all,
-)
+from rushlight.distributions.utils import broadcast_all
 from rushlight.nn import functional as F
 
 
@@ -27,7 +25,8 @@ class LKJCholesky(Distribution):
     def __init__(self, dim: int, concentration: Tensor | float = 1.0, validate_args: bool | None = None) -> None:
         if dim < 2:
             raise ValueError(f"LKJCholesky: dim must be at least 2, got {dim}")
-        self.dim, (self.concentration,) = dim, broadcast_all(concentration)
+        self.dim = dim
+        (self.concentration,) = broadcast_all(concentration)
         super().__init__(self.concentration.shape, (dim, dim), validate_args)
 
     @property

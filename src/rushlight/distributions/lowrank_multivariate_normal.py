@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import rushlight as rl
 from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._gaussian import Gaussian
-from rushlight.distributions._matrices import half_log_det, identity_like, times_vector
+from rushlight.distributions._matrices import COVARIANCE_CONSTRAINTS, half_log_det, identity_like, times_vector
 from rushlight.distributions._shared import normal_noise
-from rushlight.distributions.utils import (
-    lazy_property,
-)
+from rushlight.distributions.utils import lazy_property
 
 
 class LowRankMultivariateNormal(Gaussian):
@@ -37,6 +36,11 @@ class LowRankMultivariateNormal(Gaussian):
         self._core = rl.linalg.cholesky(weighted @ cov_factor + identity_like(cov_factor))
         # The precision matrix is the inverse of the diagonal, less this matrix's transpose times itself.
         self._correction = rl.linalg.solve_triangular(self._core, weighted, upper=False)
+
+    def _expanded_state(self, batch_shape: Size) -> dict[str, Any]:
+        cached = COVARIANCE_CONSTRAINTS.keys() & vars(self).keys()
+        matrices = {name: getattr(self, name).expand(*batch_shape, -1, -1) for name in cached}
+        return super()._expanded_state(batch_shape) | matrices
 
     @property
     def variance(self) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.categorical import Categorical
-from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.distribution import Distribution, _can_broadcast
 
 
 class MixtureSameFamily(Distribution):
@@ -22,9 +22,7 @@ class MixtureSameFamily(Distribution):
         if not isinstance(mixture_distribution, Categorical) or not isinstance(component_distribution, Distribution):
             raise ValueError("MixtureSameFamily takes a Categorical and then a Distribution of components")
         weights, batch = mixture_distribution.param_shape, component_distribution.batch_shape
-        if weights[-1:] != batch[-1:] or any(
-            1 != n != m != 1 for n, m in zip(weights[::-1], batch[::-1], strict=False)
-        ):
+        if weights[-1:] != batch[-1:] or not _can_broadcast(weights, batch):
             raise ValueError(f"MixtureSameFamily: weights of shape {weights} do not fit components of shape {batch}")
         self.mixture_distribution, self.component_distribution = mixture_distribution, component_distribution
         super().__init__(batch[:-1], component_distribution.event_shape, validate_args)
@@ -58,9 +56,9 @@ class MixtureSameFamily(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
         mixture = self.mixture_distribution
-        chosen = (mixture if mixture.batch_shape == self._batch_shape else mixture.expand(self._batch_shape)).sample(
-            sample_shape
-        )
+        if mixture.batch_shape != self._batch_shape:
+            mixture = mixture.expand(self._batch_shape)
+        chosen = mixture.sample(sample_shape)
         candidates = self.component_distribution.sample(sample_shape)
         return candidates.take_along_dim(self._before_event(chosen.unsqueeze(-1)), self._axis).squeeze(self._axis)
 

@@ -47,6 +47,5 @@ class MultivariateNormal(Gaussian):
         return times_vector(inverse_of(self._unbroadcasted_scale_tril), offset).square().sum(-1)
 
     def rsample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
-        return self.loc + times_vector(
-            self._unbroadcasted_scale_tril, normal_noise(self._extended_shape(sample_shape), self.loc)
-        )
+        noise = normal_noise(self._extended_shape(sample_shape), self.loc)
+        return self.loc + times_vector(self._unbroadcasted_scale_tril, noise)

@@ -47,9 +47,8 @@ class NegativeBinomial(ByOdds):
 
     def sample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
         with rl.no_grad():
-            return rl.poisson(
-                standard_gamma(self.total_count.expand(self._extended_shape(sample_shape))) * self.logits.exp()
-            )
+            waits = standard_gamma(self.total_count.expand(self._extended_shape(sample_shape)))
+            return rl.poisson(waits * self.logits.exp())
 
     def log_prob(self, value: Tensor) -> Tensor:
         flips = self.total_count + self._checked(value)

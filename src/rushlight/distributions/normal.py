@@ -56,9 +56,8 @@ class Normal(ExponentialFamily):
             return Normal.rsample(self, sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = Size()) -> Tensor:
-        return pointwise(
-            _normal_sample, normal_noise(self._extended_shape(sample_shape), self.loc), self.loc, self.scale
-        )
+        noise = normal_noise(self._extended_shape(sample_shape), self.loc)
+        return pointwise(_normal_sample, noise, self.loc, self.scale)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return pointwise(_normal_log_prob, self._checked(value), self.loc, self.scale, promote=TO_FLOAT)

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 import rushlight as rl
 from rushlight import Size, Tensor
 from rushlight.distributions import constraints
+from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._shared import ByOdds, uniform_noise
-from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import SigmoidTransform
-from rushlight.distributions.utils import (
-    probs_to_logits,
-)
+from rushlight.distributions.utils import probs_to_logits
 from rushlight.nn import functional as F
 
 
@@ -40,11 +38,11 @@ class LogitRelaxedBernoulli(ByOdds):
         return F.logsigmoid(noise) + F.logsigmoid(-noise) + rl.as_tensor(self.temperature).log()
 
 
-class RelaxedBernoulli(TransformedDistribution):
+class RelaxedBernoulli(Relaxed):
     """A number from 0 to 1 that becomes a coin flip as `temperature` falls to 0."""
 
     arg_constraints = ByOdds.arg_constraints
-    support, has_rsample = constraints.unit_interval, True
+    support = constraints.unit_interval
 
     def __init__(
         self,
@@ -55,18 +53,3 @@ class RelaxedBernoulli(TransformedDistribution):
     ) -> None:
         base = LogitRelaxedBernoulli(temperature, probs, logits, validate_args)
         super().__init__(base, SigmoidTransform(), validate_args)
-
-    def _validate_parameters(self) -> None:
-        """Leave the parameters to the base distribution, which has validated them."""
-
-    @property
-    def temperature(self) -> Tensor:
-        return self.base_dist.temperature
-
-    @property
-    def logits(self) -> Tensor:
-        return self.base_dist.logits
-
-    @property
-    def probs(self) -> Tensor:
-        return self.base_dist.probs

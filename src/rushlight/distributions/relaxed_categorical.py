@@ -8,13 +8,11 @@ from collections.abc import Sequence
 import rushlight as rl
 from rushlight import Size, Tensor
 from rushlight.distributions import constraints
+from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._shared import OverCategories, uniform_noise
 from rushlight.distributions.categorical import Categorical
-from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import ExpTransform
-from rushlight.distributions.utils import (
-    clamp_probs,
-)
+from rushlight.distributions.utils import clamp_probs
 
 
 class ExpRelaxedCategorical(OverCategories):
@@ -42,11 +40,11 @@ class ExpRelaxedCategorical(OverCategories):
         return race + (count - 1) * log_temperature + math.lgamma(count)
 
 
-class RelaxedOneHotCategorical(TransformedDistribution):
+class RelaxedOneHotCategorical(Relaxed):
     """A probability vector that becomes a one-hot draw as `temperature` falls to 0."""
 
     arg_constraints = OverCategories.arg_constraints
-    support, has_rsample = constraints.simplex, True
+    support = constraints.simplex
 
     def __init__(
         self,
@@ -57,18 +55,3 @@ class RelaxedOneHotCategorical(TransformedDistribution):
     ) -> None:
         base = ExpRelaxedCategorical(temperature, probs, logits, validate_args)
         super().__init__(base, ExpTransform(), validate_args)
-
-    def _validate_parameters(self) -> None:
-        """Leave the parameters to the base distribution, which has validated them."""
-
-    @property
-    def temperature(self) -> Tensor:
-        return self.base_dist.temperature
-
-    @property
-    def logits(self) -> Tensor:
-        return self.base_dist.logits
-
-    @property
-    def probs(self) -> Tensor:
-        return self.base_dist.probs

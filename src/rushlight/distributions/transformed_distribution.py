@@ -14,9 +14,7 @@ from rushlight.distributions._transforms.base import require_rank, with_event_di
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.transforms import ComposeTransform, Transform
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost
 
 
 class TransformedDistribution(Distribution):
@@ -35,15 +33,15 @@ class TransformedDistribution(Distribution):
         if not all(isinstance(part, Transform) for part in self.transforms):
             raise ValueError(f"transforms must be a Transform or a list of them, got {transforms!r}")
         whole, base = ComposeTransform(self.transforms), base_distribution
-        taken, given, own = whole.domain.event_dim, whole.codomain.event_dim, len(base.event_shape)
-        require_rank(whole, base._extended_shape(), taken)
+        domain_rank, base_rank = whole.domain.event_dim, len(base.event_shape)
+        require_rank(whole, base._extended_shape(), domain_rank)
         shape = Size(whole.forward_shape(base._extended_shape()))
         # The transforms may broadcast the batch, and may join some of its dimensions into one event.
         before = whole.inverse_shape(shape)
         if before != base._extended_shape():
-            base = base.expand(before[: len(before) - own])
-        self.base_dist = Independent(base, taken - own) if taken > own else base
-        batch_rank = len(shape) - given - max(own - taken, 0)
+            base = base.expand(before[: len(before) - base_rank])
+        self.base_dist = Independent(base, domain_rank - base_rank) if domain_rank > base_rank else base
+        batch_rank = len(shape) - whole.codomain.event_dim - max(base_rank - domain_rank, 0)
         super().__init__(shape[:batch_rank], shape[batch_rank:], validate_args)
 
     has_rsample = property(lambda self: self.base_dist.has_rsample)
@@ -61,7 +59,10 @@ class TransformedDistribution(Distribution):
 
     def _stages(self, value: Tensor) -> list[Tensor]:
         """Return the base's outcome that leads to `value`, and then what each transform makes of it."""
-        return list(itertools.accumulate(self.transforms[::-1], lambda y, part: part.inv(y), initial=value))[::-1]
+        stages = [value]
+        for part in reversed(self.transforms):
+            stages.insert(0, part.inv(stages[0]))
+        return stages
 
     def _oriented(self, level: Tensor) -> Tensor:
         """Return a level of the cdf counted from the other end, where the transforms reverse the order."""
@@ -84,7 +85,10 @@ class TransformedDistribution(Distribution):
         return total
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self._oriented(self.base_dist.cdf(self._stages(value)[0]))
+        outcome = self._stages(value)[0]
+        if self._validate_args and not self.base_dist._validate_args:
+            self.base_dist._validate_sample(outcome)
+        return self._oriented(self.base_dist.cdf(outcome))
 
     def icdf(self, value: Tensor) -> Tensor:
         return self._transformed(self.base_dist.icdf(self._oriented(value)))

@@ -39,7 +39,8 @@ class Wishart(ByCovariance, ExponentialFamily):
         name, matrix = given_matrix(covariance_matrix, precision_matrix, scale_tril)
         df = df if isinstance(df, Tensor) else matrix.new_tensor(df)
         batch_shape = rl.broadcast_shapes(df.shape, matrix.shape[:-2])
-        self.df, vars(self)[name] = df.expand(batch_shape), matrix.expand(*batch_shape, -1, -1)
+        self.df = df.expand(batch_shape)
+        vars(self)[name] = matrix.expand(*batch_shape, -1, -1)
         super().__init__(batch_shape, matrix.shape[-2:], validate_args)
         self._unbroadcasted_scale_tril = factor_of(name, matrix)
 
@@ -102,7 +103,8 @@ class Wishart(ByCovariance, ExponentialFamily):
         return sample
 
     def log_prob(self, value: Tensor) -> Tensor:
-        log_det, trace = rl.linalg.slogdet(self._checked(value))[1], (self.precision_matrix * value.mT).sum((-2, -1))
+        log_det = rl.linalg.slogdet(self._checked(value)).logabsdet
+        trace = (self.precision_matrix * value.mT).sum((-2, -1))
         return ((self.df - self._size - 1) * log_det - trace) / 2 - self._log_norm
 
     def entropy(self) -> Tensor:

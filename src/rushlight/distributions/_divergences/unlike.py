@@ -24,9 +24,7 @@ from rushlight.distributions.normal import Normal
 from rushlight.distributions.pareto import Pareto
 from rushlight.distributions.poisson import Poisson
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import (
-    euler_constant,
-)
+from rushlight.distributions.utils import euler_constant
 
 
 def _registered(kinds: Iterable[type], *targets: type) -> Callable[[Rule], Rule]:

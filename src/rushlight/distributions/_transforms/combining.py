@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import weakref
@@ -13,9 +12,7 @@ import rushlight as rl
 from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._transforms.base import Transform, require_rank, with_event_dim
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost
 
 
 class ComposeTransform(Transform):
@@ -65,7 +62,10 @@ class ComposeTransform(Transform):
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         if not self.parts:
             return rl.zeros_like(x)
-        stages = [*itertools.accumulate(self.parts[:-1], lambda stage, part: part(stage), initial=x), y]
+        stages = [x]
+        for part in self.parts[:-1]:
+            stages.append(part(stages[-1]))
+        stages.append(y)
         terms = [
             _sum_rightmost(part.log_abs_det_jacobian(*ends), event_dim - part.domain.event_dim)
             for part, ends, event_dim in zip(self.parts, itertools.pairwise(stages), self._event_dims(), strict=False)
@@ -73,10 +73,14 @@ class ComposeTransform(Transform):
         return sum(terms[1:], terms[0])
 
     def forward_shape(self, shape: Any) -> Any:
-        return functools.reduce(lambda so_far, part: part.forward_shape(so_far), self.parts, shape)
+        for part in self.parts:
+            shape = part.forward_shape(shape)
+        return shape
 
     def inverse_shape(self, shape: Any) -> Any:
-        return functools.reduce(lambda so_far, part: part.inverse_shape(so_far), reversed(self.parts), shape)
+        for part in reversed(self.parts):
+            shape = part.inverse_shape(shape)
+        return shape
 
 
 identity_transform = ComposeTransform([])
@@ -157,16 +161,23 @@ class ReshapeTransform(Transform):
 class _Piecewise(Transform):
     """Applies a transform of its own to each piece of a tensor along `dim`."""
 
+    _size: Any  # Along `dim`.
     _split: Callable[[Tensor], Sequence[Tensor]]
     _join: Callable[..., Tensor]
 
     def __init__(self, tseq: Iterable[Transform], dim: int, cache_size: int) -> None:
         super().__init__(cache_size)
-        self.transforms, self.dim = [part.with_cache(cache_size) if cache_size else part for part in tseq], dim
+        self.transforms = [part.with_cache(cache_size) if cache_size else part for part in tseq]
+        self.dim = dim
 
     bijective = property(lambda self: all(part.bijective for part in self.transforms))
 
     def _pieces(self, *tensors: Tensor) -> Iterable[Any]:
+        for tensor in tensors:
+            if tensor.size(self.dim) != self._size:
+                raise AssertionError(
+                    f"{type(self).__name__} needs size {self._size} along dim {self.dim}, got {tuple(tensor.shape)}"
+                )
         return zip(self.transforms, *map(self._split, tensors), strict=True)
 
     def _call(self, x: Tensor) -> Tensor:
@@ -190,6 +201,8 @@ class CatTransform(_Piecewise):
         self.domain = constraints.cat([part.domain for part in self.transforms], dim, self.lengths)
         self.codomain = constraints.cat([part.codomain for part in self.transforms], dim, self.lengths)
 
+    _size = property(lambda self: self.length)
+
     def _split(self, tensor: Tensor) -> Sequence[Tensor]:
         return tensor.split(self.lengths, self.dim)
 
@@ -211,6 +224,8 @@ class StackTransform(_Piecewise):
         super().__init__(tseq, dim, cache_size)
         self.domain = constraints.stack([part.domain for part in self.transforms], dim)
         self.codomain = constraints.stack([part.codomain for part in self.transforms], dim)
+
+    _size = property(lambda self: len(self.transforms))
 
     def _split(self, tensor: Tensor) -> Sequence[Tensor]:
         return tensor.unbind(self.dim)

@@ -10,10 +10,7 @@ from rushlight import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._transforms.base import Transform, with_event_dim
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-    broadcast_all,
-)
+from rushlight.distributions.utils import _sum_rightmost, broadcast_all
 from rushlight.nn import functional as F
 
 

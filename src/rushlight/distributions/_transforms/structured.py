@@ -11,11 +11,7 @@ from rushlight import Size, Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._transforms.base import Transform, require_rank
 from rushlight.distributions._transforms.elementwise import inside_unit_interval, log_tanh_slope
-from rushlight.distributions.utils import (
-    _triangle_size,
-    tril_matrix_to_vec,
-    vec_to_tril_matrix,
-)
+from rushlight.distributions.utils import _triangle_size, tril_matrix_to_vec, vec_to_tril_matrix
 from rushlight.nn import functional as F
 
 
