@@ -90,3 +90,8 @@ def test_autocast_is_per_thread():
         other.start()
         other.join()
     assert seen == [(False, rl.bfloat16, True)]
+
+
+@pytest.mark.parametrize("name", ["custom_fwd", "custom_bwd"])
+def test_decorators_need_the_device_type_as_a_string(name):
+    assert_matches_pytorch(Case(lambda t: getattr(t.amp, name)(device_type=t.device("cpu")), raises=ValueError))

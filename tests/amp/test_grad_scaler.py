@@ -45,12 +45,20 @@ def twice(t, method):
     getattr(scaler, method)(optimizer)
 
 
+def unscaled_loss(t, method):
+    weight, optimizer, scaler = stepping(t)
+    weight.sum().backward()
+    getattr(scaler, method)(optimizer)
+
+
 CASES = {
     "grows-skips-and-shrinks": Case(lambda t: train(t, True)),
     "disabled": Case(lambda t: train(t, False)),
     "settings": Case(settings),
     "unscale-twice": Case(lambda t: twice(t, "unscale_"), raises=RuntimeError),
     "step-twice": Case(lambda t: twice(t, "step"), raises=RuntimeError),
+    "step-without-scale": Case(lambda t: unscaled_loss(t, "step"), raises=AssertionError),
+    "unscale-without-scale": Case(lambda t: unscaled_loss(t, "unscale_"), raises=AssertionError),
     "update-first": Case(lambda t: t.GradScaler("cpu").update(), raises=AssertionError),
     "empty-state": Case(lambda t: t.GradScaler("cpu").load_state_dict({}), raises=RuntimeError),
 }

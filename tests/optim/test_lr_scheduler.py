@@ -52,9 +52,9 @@ def chained(t, optimizer):
     return t.optim.lr_scheduler.ChainedScheduler([SIMPLE[name](t, optimizer) for name in ("linear", "step", "cosine")])
 
 
-def sequential(t, optimizer):
+def sequential(t, optimizer, milestones=(2, 6, 9)):
     parts = [SIMPLE[name](t, optimizer) for name in ("linear", "constant", "cosine", "restarts")]
-    return t.optim.lr_scheduler.SequentialLR(optimizer, parts, [2, 6, 9])
+    return t.optim.lr_scheduler.SequentialLR(optimizer, parts, list(milestones))
 
 
 def nested(t, optimizer):
@@ -63,6 +63,7 @@ def nested(t, optimizer):
 
 
 SCHEDULES = SIMPLE | {"chained": chained, "sequential": sequential, "nested": nested}
+SCHEDULES["no-warm-up"] = lambda t, optimizer: sequential(t, optimizer, (0, 0, 5))
 
 
 def optimizer_of(t, kind="SGD"):

@@ -35,6 +35,11 @@ def _kind(device_type: str) -> str:
     return "cuda" if kind in ("gpu", "tpu") else kind
 
 
+def _require_string(name: str, device_type: object) -> None:
+    if not isinstance(device_type, str):
+        raise ValueError(f"{name}: device_type must be a string such as 'cuda', got {type(device_type).__name__}")
+
+
 def is_autocast_available(device_type: str) -> bool:
     """Tell whether a type of device has autocast."""
     return _kind(device_type) in ("cpu", "cuda", "mps", "xpu", "xla", "hpu", "mtia", "ipu")
@@ -87,8 +92,7 @@ class autocast:
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        if not isinstance(device_type, str):
-            raise ValueError(f"autocast: device_type must be a string such as 'cuda', got {type(device_type).__name__}")
+        _require_string("autocast", device_type)
         if not is_autocast_available(device_type):
             raise RuntimeError(f"autocast: unsupported autocast device_type '{device_type}'")
         self.device = _kind(device_type)
@@ -129,6 +133,7 @@ class autocast:
 
 def custom_fwd(fwd: Any = None, *, device_type: str, cast_inputs: _dtypes.dtype | None = None) -> Any:
     """Decorate a `Function`'s `forward` for `custom_bwd`. With `cast_inputs` it runs in that dtype, out of autocast."""
+    _require_string("custom_fwd", device_type)
     if fwd is None:
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
@@ -150,6 +155,7 @@ def custom_fwd(fwd: Any = None, *, device_type: str, cast_inputs: _dtypes.dtype 
 
 def custom_bwd(bwd: Any = None, *, device_type: str) -> Any:
     """Decorate a `Function`'s `backward`, so that it runs under the autocast that its `custom_fwd` ran under."""
+    _require_string("custom_bwd", device_type)
     if bwd is None:
         return functools.partial(custom_bwd, device_type=device_type)
 

@@ -19,6 +19,8 @@ __all__ = ["GradScaler"]
 class GradScaler:
     """Multiplies the loss by a factor that grows while gradients stay finite, and shrinks when they do not."""
 
+    _has_scaled = False
+
     def __init__(
         self,
         device: str = "cuda",
@@ -49,6 +51,7 @@ class GradScaler:
         if not self._enabled:
             return outputs
         if isinstance(outputs, Tensor):
+            self._has_scaled = True
             return outputs * tensor(self._scale, dtype=_dtypes.float32, device=outputs.device)
         if not isinstance(outputs, Iterable) or isinstance(outputs, str):
             raise ValueError(f"scale: expected a tensor or an iterable of tensors, got {type(outputs).__name__}")
@@ -59,6 +62,8 @@ class GradScaler:
         """Divide an optimizer's gradients by the scale ahead of `step`, so that they can be clipped or read."""
         if not self._enabled:
             return
+        if not self._has_scaled:
+            raise AssertionError("GradScaler: no loss has been scaled; call scaler.scale(loss).backward() first")
         if id(optimizer) in self._finite:
             raise RuntimeError("unscale_() has already been called on this optimizer since the last update().")
         gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]

@@ -25,13 +25,17 @@ class _Cycling(LRScheduler):
         if "momentum" not in optimizer.defaults and "betas" not in optimizer.defaults:
             raise ValueError("optimizer must support momentum or beta1 with `cycle_momentum` option enabled")
         self.use_beta1 = "betas" in optimizer.defaults
-        bounds = _per_group(optimizer, "base_momentum", lowest), _per_group(optimizer, "max_momentum", highest)
-        for group, low, high in zip(optimizer.param_groups, *bounds, strict=True) if fresh else ():
-            self._set_momentum(group, high)
-            group.update(max_momentum=high, base_momentum=low)
+        lows, highs = _per_group(optimizer, "base_momentum", lowest), _per_group(optimizer, "max_momentum", highest)
+        if fresh:
+            for group, low, high in zip(optimizer.param_groups, lows, highs, strict=True):
+                self._set_momentum(group, high)
+                group.update(max_momentum=high, base_momentum=low)
 
     def _set_momentum(self, group: dict[str, Any], momentum: float) -> None:
-        group.update({"betas": (momentum, *group["betas"][1:])} if self.use_beta1 else {"momentum": momentum})
+        if self.use_beta1:
+            group["betas"] = (momentum, *group["betas"][1:])
+        else:
+            group["momentum"] = momentum
 
 
 class CyclicLR(_Cycling):
@@ -56,8 +60,9 @@ class CyclicLR(_Cycling):
         last_epoch: int = -1,
     ) -> None:
         lowest = _per_group(optimizer, "base_lr", base_lr)
-        for group, rate in zip(optimizer.param_groups, lowest, strict=True) if last_epoch == -1 else ():
-            _set_rate(group, rate)
+        if last_epoch == -1:
+            for group, rate in zip(optimizer.param_groups, lowest, strict=True):
+                _set_rate(group, rate)
         self.max_lrs = _per_group(optimizer, "max_lr", max_lr)
         self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
         self.step_ratio = step_size_up / self.total_size
@@ -77,16 +82,17 @@ class CyclicLR(_Cycling):
         """Return the share of the full amplitude that is used at cycle, or iteration, `x`."""
         if self._scale_fn_custom is not None:
             return self._scale_fn_custom(x)
-        return self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1.0
+        if self.mode == "exp_range":
+            return self.gamma**x
+        return 0.5 ** (x - 1) if self.mode == "triangular2" else 1.0
 
     def get_lr(self) -> list[Any]:
         cycles, phase = divmod(self.last_epoch / self.total_size, 1)
         height = phase / self.step_ratio if phase <= self.step_ratio else (1 - phase) / (1 - self.step_ratio)
         height *= self.scale_fn(int(cycles) + 1 if self.scale_mode == "cycle" else self.last_epoch)
         if self.cycle_momentum:
-            for group, low, high in zip(
-                self.optimizer.param_groups, self.base_momentums, self.max_momentums, strict=True
-            ):
+            groups = self.optimizer.param_groups
+            for group, low, high in zip(groups, self.base_momentums, self.max_momentums, strict=True):
                 self._set_momentum(group, _linear(high, low, height))
         return [_linear(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
 
@@ -142,8 +148,9 @@ class OneCycleLR(_Cycling):
         self.total_steps = math.prod(counts)
         self._schedule_phases = _cycle_phases(self.total_steps, pct_start, three_phase)
         self._anneal_func_type, self.cycle_momentum = anneal_strategy, cycle_momentum
-        for group, peak in zip(optimizer.param_groups, peaks, strict=True) if last_epoch == -1 else ():
-            group.update(initial_lr=peak / div_factor, max_lr=peak, min_lr=peak / div_factor / final_div_factor)
+        if last_epoch == -1:
+            for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+                group.update(initial_lr=peak / div_factor, max_lr=peak, min_lr=peak / div_factor / final_div_factor)
         if cycle_momentum:
             self._start_momentum(optimizer, base_momentum, max_momentum, last_epoch == -1)
         super().__init__(optimizer, last_epoch)
@@ -156,6 +163,7 @@ class OneCycleLR(_Cycling):
         phase, start = phases[index], phases[index - 1]["end_step"] if index else 0
         progress = (self.last_epoch - start) / (phase["end_step"] - start)
         groups = self.optimizer.param_groups
-        for group in groups if self.cycle_momentum else ():
-            self._set_momentum(group, curve(group[phase["start_momentum"]], group[phase["end_momentum"]], progress))
+        if self.cycle_momentum:
+            for group in groups:
+                self._set_momentum(group, curve(group[phase["start_momentum"]], group[phase["end_momentum"]], progress))
         return [curve(group[phase["start_lr"]], group[phase["end_lr"]], progress) for group in groups]

@@ -70,8 +70,10 @@ class WolfeSearch:
                 best, other = sorted((best, trial), key=lambda point: point.loss)
             elif self._flat_enough(trial):
                 return trial
+            elif trial.slope * (other.t - best.t) >= 0:  # The minimum lies back towards the best end.
+                best, other = trial, best
             else:
-                best, other = trial, best if trial.slope * (other.t - best.t) >= 0 else other
+                best = trial
         return best
 
     def _retry(self, t: float) -> Point:

@@ -136,6 +136,9 @@ class _Ramp(LRScheduler):
     def _factor_at(self, epoch: int) -> float:
         raise NotImplementedError
 
+    def _progress(self, epoch: int) -> float:
+        return epoch / self.total_iters if epoch else 0  # `total_iters` may be zero.
+
     def get_lr(self) -> list[Any]:
         if self.last_epoch == 0:
             return self._scaled(self._factor_at(0))
@@ -184,7 +187,7 @@ class LinearLR(_Ramp):
         super().__init__(optimizer, last_epoch)
 
     def _factor_at(self, epoch: int) -> float:
-        return _linear(self.start_factor, self.end_factor, epoch and epoch / self.total_iters)
+        return _linear(self.start_factor, self.end_factor, self._progress(epoch))
 
 
 class PolynomialLR(_Ramp):
@@ -195,7 +198,7 @@ class PolynomialLR(_Ramp):
         super().__init__(optimizer, last_epoch)
 
     def _factor_at(self, epoch: int) -> float:
-        return (1 - (epoch and epoch / self.total_iters)) ** self.power
+        return (1 - self._progress(epoch)) ** self.power
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -307,8 +310,12 @@ class SequentialLR(_Composite):
         for group in optimizer.param_groups:
             _set_rate(group, group["initial_lr"])
         self.recursive_undo()
-        schedulers[0]._initial_step()
-        self._last_lr = schedulers[0].get_last_lr()
+        first = self._scheduler_at(0)
+        first._initial_step()
+        self._last_lr = first.get_last_lr()
+
+    def _scheduler_at(self, epoch: int) -> LRScheduler:
+        return self._schedulers[bisect.bisect_right(self._milestones, epoch)]
 
     def recursive_undo(self, sched: Any = None) -> None:
         """Set every schedule inside `sched`, by default this one, back by one epoch."""
@@ -322,7 +329,7 @@ class SequentialLR(_Composite):
     def step(self) -> None:  # type: ignore[override]
         """Step the schedule whose turn it is."""
         self.last_epoch += 1
-        current = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
+        current = self._scheduler_at(self.last_epoch)
         if self.last_epoch in self._milestones:
             current._update_lr(0)
         else:
@@ -370,9 +377,11 @@ class ReduceLROnPlateau(LRScheduler):
         metric = float(metrics)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         improved = self._is_better(metric, self.best)
-        self.best = metric if improved else self.best
+        if improved:
+            self.best = metric
         self.num_bad_epochs = 0 if improved or self.in_cooldown else self.num_bad_epochs + 1
-        self.cooldown_counter -= self.in_cooldown
+        if self.in_cooldown:
+            self.cooldown_counter -= 1
         if self.num_bad_epochs > self.patience:
             self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0

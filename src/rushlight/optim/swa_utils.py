@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ __all__ = [
 
 Average = Callable[[Tensor, Tensor, Any], Tensor]
 MultiAverage = Callable[[Sequence[Tensor], Sequence[Tensor], Any], None]
+_Pairs = list[tuple[Tensor, Tensor]]
 
 
 def get_swa_avg_fn() -> Average:
@@ -61,6 +63,11 @@ def get_ema_multi_avg_fn(decay: float = 0.999) -> MultiAverage:
     return _in_place(get_ema_avg_fn(decay))
 
 
+def _copy(pairs: _Pairs) -> None:
+    for own, new in pairs:
+        own.copy_(new)
+
+
 class AveragedModel(Module):
     """A copy of `model` that holds the average of the weights shown to `update_parameters`."""
 
@@ -86,21 +93,24 @@ class AveragedModel(Module):
     @no_grad()
     def update_parameters(self, model: Module) -> None:
         """Add the weights of `model` to the average. Buffers are averaged if `use_buffers`, and otherwise copied."""
-        pairs: list[tuple[Tensor, Tensor]] = list(zip(self.module.parameters(), model.parameters(), strict=True))
-        copied = list(zip(self.module.buffers(), model.buffers(), strict=True))
-        if self.use_buffers:
-            pairs, copied = pairs + copied, []
+        parameters: _Pairs = list(zip(self.module.parameters(), model.parameters(), strict=True))
+        buffers: _Pairs = list(zip(self.module.buffers(), model.buffers(), strict=True))
         if self.n_averaged.item() == 0:
-            pairs, copied = [], pairs + copied
-        update = self.multi_avg_fn or _in_place(self.avg_fn or get_swa_avg_fn())
-        for place, kind in dict.fromkeys((own.device, own.dtype) for own, _ in pairs):
-            alike = [
-                (own.detach(), new.detach().to(place)) for own, new in pairs if (own.device, own.dtype) == (place, kind)
-            ]
-            update([own for own, _ in alike], [new for _, new in alike], self.n_averaged.to(place))
-        for own, new in copied:
-            own.copy_(new)
+            _copy(parameters + buffers)
+        elif self.use_buffers:
+            self._average(parameters + buffers)
+        else:
+            self._average(parameters)
+            _copy(buffers)
         self.n_averaged += 1
+
+    def _average(self, pairs: _Pairs) -> None:
+        update = self.multi_avg_fn or _in_place(self.avg_fn or get_swa_avg_fn())
+        alike = defaultdict(list)
+        for own, new in pairs:
+            alike[own.device, own.dtype].append((own.detach(), new.detach().to(own.device)))
+        for (place, _), members in alike.items():
+            update([own for own, _ in members], [new for _, new in members], self.n_averaged.to(place))
 
 
 @no_grad()
