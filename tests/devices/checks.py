@@ -1,5 +1,6 @@
 """Checks that need accelerators. `test_devices.py` runs them all in one process with four simulated ones."""
 
+import collections
 import io
 
 import jax
@@ -165,6 +166,8 @@ def test_data_parallel_shards_the_batch(alone):
         model(rl.ones(4, 2))
     assert model.cuda(1)(rl.ones(3, 2)).device == FIRST
     assert shares(nn.DataParallel(nn.ReLU())(rl.ones(8, 2))) == [4] * 4
+    batch = nn.DataParallel(nn.Identity())(collections.defaultdict(list, x=rl.ones(8, 2)))
+    assert shares(batch["x"]) == [4] * 4 and batch["absent"] == []
 
 
 def test_a_tensor_over_two_axes():

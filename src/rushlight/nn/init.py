@@ -105,13 +105,8 @@ def zeros_(tensor: Tensor) -> Tensor:
 
 def _require_rank(name: str, tensor: Tensor, lowest: int, highest: float = math.inf) -> None:
     if not lowest <= tensor.ndim <= highest:
-        wanted = (
-            f"{lowest} or more"
-            if highest == math.inf
-            else f"{lowest}"
-            if highest == lowest
-            else f"{lowest} to {highest}"
-        )
+        upper = "or more" if highest == math.inf else f"to {highest}"
+        wanted = lowest if highest == lowest else f"{lowest} {upper}"
         raise ValueError(f"{name}: needs a tensor with {wanted} dimensions, got shape {list(tensor.shape)}")
 
 
@@ -144,7 +139,8 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     if mode.lower() not in ("fan_in", "fan_out"):
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
-    return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    return fan_in if mode.lower() == "fan_in" else fan_out
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:

@@ -1,5 +1,7 @@
 """The dense layers, activations, normalisations and losses: what each shows, and that it reaches its function."""
 
+import pickle
+
 import pytest
 
 import rushlight
@@ -22,6 +24,7 @@ LAYERS = [
     *rows("Softmax Softmin LogSoftmax GLU", 0),
     *rows("GELU", "tanh"),
     *rows("PReLU LayerNorm RMSNorm LazyLinear BatchNorm1d SyncBatchNorm", 6),
+    *rows("LayerNorm RMSNorm", range(4, 7, 2)),
     *rows("LayerNorm BatchNorm1d", 6, bias=False),
     *rows("Linear", 6, 2),
     *rows("Bilinear", 6, 6, 2, inputs=(X, X)),
@@ -85,6 +88,23 @@ def test_adaptive_softmax_scores_every_class():
     assert_matches_pytorch(Case(run, X), tiers=TIERS[:1])
 
 
+@pytest.mark.filterwarnings("ignore:Implicit dimension")
+@pytest.mark.parametrize(
+    ("build", "newer"),
+    [
+        (lambda nn: nn.Upsample(scale_factor=2.7, mode="bilinear"), "recompute_scale_factor"),
+        (lambda nn: nn.Softmax(1), "dim"),
+    ],
+)
+def test_a_pickle_from_before_a_setting_existed_still_runs(build, newer):
+    def run(t, x):
+        layer = build(t.nn)
+        delattr(layer, newer)
+        return pickle.loads(pickle.dumps(layer))(x)
+
+    assert_matches_pytorch(Case(run, IMAGES), tiers=TIERS[:1])
+
+
 def test_batch_norm_loads_a_checkpoint_without_a_batch_count():
     layer = rushlight.nn.BatchNorm1d(2)
     layer.load_state_dict({name: rushlight.full((2,), 3.0) for name in list(layer.state_dict())[:4]})
@@ -128,6 +148,11 @@ def test_linear_cross_entropy_computes_in_the_dtype_asked_for():
         (lambda t: t.nn.Embedding(3, 2, padding_idx=3), AssertionError),
         (lambda t: t.nn.AdaptiveLogSoftmaxWithLoss(4, 5, [3, 2]), ValueError),
         (lambda t: t.nn.AdaptiveLogSoftmaxWithLoss(4, 5, [3])(t.ones(4), t.tensor(5)), RuntimeError),
+        (lambda t: t.nn.AdaptiveLogSoftmaxWithLoss(4, 5, [3])(t.ones(4), t.tensor(1.5)), RuntimeError),
+        (lambda t: t.nn.LinearCrossEntropyOptions(batch_chunk_size=0), ValueError),
+        (lambda t: t.nn.LinearCrossEntropyOptions(chunking_method="aspect_ratio:0"), ValueError),
+        (lambda t: t.nn.LinearCrossEntropyOptions(acc_policy="fast"), ValueError),
+        (lambda t: t.nn.LinearCrossEntropyOptions(acc_dtype=t.int64), ValueError),
     ],
 )
 def test_bad_arguments_raise_what_pytorch_raises(build, error):

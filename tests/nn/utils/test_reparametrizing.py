@@ -146,6 +146,13 @@ def linear(t):
     return t.nn.Linear(3, 2)
 
 
+def pruned_by_scores(t):
+    first, second, scores = linear(t), linear(t), t.rand(2, 3)
+    utils(t, "prune").L1Unstructured.apply(first, "weight", 2, scores)
+    utils(t, "prune").LnStructured.apply(second, "weight", 1, 2, 1, scores)
+    return first.weight_mask, second.weight_mask
+
+
 CASES = {
     **{f"weight-norm-{dim}": hooked("weight_norm", dim=dim) for dim in (0, 1, None)},
     "weight-norm-of-a-bias": Case(lambda t: exercised(t, t.nn.utils.weight_norm(linear(t), "bias"))[0]),
@@ -158,6 +165,7 @@ CASES = {
     "orthogonal-reflections": parametrized("orthogonal", 3, orthogonal_map="householder", use_trivialization=False),
     "prune-elements": pruned(("identity",), ("random_unstructured", 0.3), ("l1_unstructured", 4)),
     "prune-slices": pruned(("ln_structured", 0.4, 2, 0), ("random_structured", 1, 0), ("ln_structured", 1, 1, -1)),
+    "prune-by-scores": Case(pruned_by_scores),
     "prune-by-mask": pruned(("random_structured", 2, 1), ("custom_from_mask", lambda t: t.rand(6, 5) > 0.5)),
     **{
         fn.__name__: Case(fn)

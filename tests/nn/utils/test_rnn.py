@@ -37,6 +37,9 @@ CASES = {
     "conversions": with_rnn(conversions, floats(3), ints(3, low=1)),
     "unsorted": with_rnn(lambda rnn, x: rnn.pack_padded_sequence(x, [1, 2]), floats(2, 2), raises=RuntimeError),
     "empty-sequence": with_rnn(lambda rnn, x: rnn.pack_padded_sequence(x, [2, 0]), floats(2, 2), raises=RuntimeError),
+    "too-few-lengths": with_rnn(
+        lambda rnn, x, lengths: rnn.unpad_sequence(x, lengths), floats(2, 2), ints(1, low=1, high=3), raises=ValueError
+    ),
     "total-length-too-short": with_rnn(
         lambda rnn, x: rnn.pad_packed_sequence(rnn.pack_sequence([x]), total_length=1), floats(2), raises=ValueError
     ),

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from rushlight._dtypes import dtype
 from rushlight._ops.neural.affine import linear
 from rushlight._ops.neural.classification import cross_entropy
 from rushlight._tensor import Tensor
+
+_POLICIES = ("auto", "accurate", "balanced", "compact")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,17 @@ class LinearCrossEntropyOptions:
     chunking_method: str | None = "auto"
     acc_policy: str = "auto"
     acc_dtype: dtype | None = None
+
+    def __post_init__(self) -> None:
+        size, method, kind = self.batch_chunk_size, self.chunking_method, self.acc_dtype
+        if size is not None and not (isinstance(size, int) and size > 0):
+            raise ValueError(f"batch_chunk_size must be a positive integer or None, got {size!r}")
+        if method is not None and not re.fullmatch(r"auto|aspect_ratio(:[1-9]\d*)?", method):
+            raise ValueError(f"chunking_method must be None, 'auto' or 'aspect_ratio[:N]', got {method!r}")
+        if self.acc_policy not in _POLICIES:
+            raise ValueError(f"acc_policy must be one of {_POLICIES}, got {self.acc_policy!r}")
+        if kind is not None and not (isinstance(kind, dtype) and kind.is_floating_point):
+            raise ValueError(f"acc_dtype must be a floating-point dtype or None, got {kind!r}")
 
 
 def linear_cross_entropy(

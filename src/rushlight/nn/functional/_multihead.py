@@ -46,8 +46,11 @@ def _memory(projected: Tensor, learned: Tensor | None, static: Tensor | None, qu
         fits = learned is None and static.ndim == 3 and static.shape[::2] == (batch * heads, width)
         _require(fits, f"a static key or value must be ({batch * heads}, length, {width}) and take no bias", static)
         memory = static.unflatten(0, (batch, heads))
-    extras = [] if learned is None else [learned.reshape(1, heads, 1, width).expand(batch, -1, -1, -1)]
-    extras += [memory.new_zeros(batch, heads, 1, width)] if zero else []
+    extras = []
+    if learned is not None:
+        extras.append(learned.reshape(1, heads, 1, width).expand(batch, -1, -1, -1))
+    if zero:
+        extras.append(memory.new_zeros(batch, heads, 1, width))
     return cat([memory, *extras], 2) if extras else memory
 
 

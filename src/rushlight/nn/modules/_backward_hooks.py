@@ -92,11 +92,9 @@ class BackwardHook:
 def hook_last_op(module: Any, output: Any, hooks: Sequence[Hook]) -> None:
     """Attach hooks to the node that made the first tensor in `output`."""
     while not isinstance(output, Tensor):
-        output = (
-            next(item for item in output.values() if isinstance(item, Tensor))
-            if isinstance(output, dict)
-            else output[0]
-        )
+        if isinstance(output, dict):
+            output = [item for item in output.values() if isinstance(item, Tensor)]
+        output = output[0]
     if (node := output.grad_fn) is not None:
         for hook in hooks:
             node.register_hook(functools.partial(hook, module))

@@ -45,11 +45,6 @@ def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
     return add_hook(_global_module_registration_hooks, hook)
 
 
-def joined(prefix: str, name: str) -> str:
-    """Return the dotted path of `name` under `prefix`."""
-    return f"{prefix}.{name}" if prefix else name
-
-
 def _table(module: Members, table: str) -> dict[str, Any]:
     if table not in module.__dict__:
         raise AttributeError(f"cannot assign {_NOUNS[table]} before Module.__init__() call")
@@ -114,7 +109,10 @@ class Members:
         """Add a tensor that moves with the module but is not trained, and is saved with it if `persistent`."""
         _require_free_name(self, "_buffers", name)
         _put(self, "_buffers", name, tensor, Tensor)
-        (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(name)
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""

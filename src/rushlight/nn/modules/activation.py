@@ -13,8 +13,8 @@ from rushlight.nn.modules._parts import add_parameter, named
 from rushlight.nn.modules.module import Module
 
 
-def _settings(layer: Module, *attributes: str) -> str:
-    return named(layer, *attributes, *["inplace"] * bool(layer.inplace))
+def _named_with_inplace(layer: Module, *attributes: str) -> str:
+    return named(layer, *attributes, "inplace") if layer.inplace else named(layer, *attributes)
 
 
 class Threshold(Module):
@@ -28,7 +28,7 @@ class Threshold(Module):
         return F.threshold(input, self.threshold, self.value, self.inplace)
 
     def extra_repr(self) -> str:
-        return _settings(self, "threshold", "value")
+        return _named_with_inplace(self, "threshold", "value")
 
 
 class _MaybeInPlace(Module):
@@ -39,7 +39,7 @@ class _MaybeInPlace(Module):
         self.inplace = inplace
 
     def extra_repr(self) -> str:
-        return _settings(self)
+        return _named_with_inplace(self)
 
 
 class ReLU(_MaybeInPlace):
@@ -99,7 +99,7 @@ class RReLU(Module):
         return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
 
     def extra_repr(self) -> str:
-        return _settings(self, "lower", "upper")
+        return _named_with_inplace(self, "lower", "upper")
 
 
 class Hardtanh(Module):
@@ -128,7 +128,7 @@ class Hardtanh(Module):
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
 
     def extra_repr(self) -> str:
-        return _settings(self, "min_val", "max_val")
+        return _named_with_inplace(self, "min_val", "max_val")
 
 
 class ReLU6(Hardtanh):
@@ -138,7 +138,7 @@ class ReLU6(Hardtanh):
         super().__init__(0.0, 6.0, inplace)
 
     def extra_repr(self) -> str:
-        return _settings(self)
+        return _named_with_inplace(self)
 
 
 class _Exponential(Module):
@@ -149,7 +149,7 @@ class _Exponential(Module):
         self.alpha, self.inplace = alpha, inplace
 
     def extra_repr(self) -> str:
-        return _settings(self, "alpha")
+        return _named_with_inplace(self, "alpha")
 
 
 class ELU(_Exponential):
@@ -177,7 +177,7 @@ class LeakyReLU(Module):
         return F.leaky_relu(input, self.negative_slope, self.inplace)
 
     def extra_repr(self) -> str:
-        return _settings(self, "negative_slope")
+        return _named_with_inplace(self, "negative_slope")
 
 
 class PReLU(Module):
@@ -304,6 +304,8 @@ class Tanhshrink(Module):
 
 class _AlongDim(Module):
     """An activation that couples the elements of one dimension."""
+
+    dim: int | None = None  # Early pickles lack it.
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()

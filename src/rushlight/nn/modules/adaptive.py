@@ -37,7 +37,8 @@ class AdaptiveLogSoftmaxWithLoss(Module):
     ) -> None:
         super().__init__()
         self.cutoffs = [*cutoffs, n_classes]
-        if len(self.cutoffs) < 2 or any(not a < b == int(b) for a, b in itertools.pairwise([0, *self.cutoffs])):
+        rising = all(first < end and end == int(end) for first, end in itertools.pairwise([0, *self.cutoffs]))
+        if len(self.cutoffs) < 2 or not rising:
             raise ValueError(f"cutoffs must be rising integers from 1 to {n_classes - 1}, got {self.cutoffs[:-1]}")
         self.in_features, self.n_classes, self.div_value, self.head_bias = in_features, n_classes, div_value, head_bias
         self.shortlist_size, self.n_clusters = self.cutoffs[0], len(self.cutoffs) - 1
@@ -45,8 +46,9 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         self.head = Linear(in_features, self.head_size, head_bias, device, dtype)
         self.tail = ModuleList()
         for depth, (first, end) in enumerate(itertools.pairwise(self.cutoffs), 1):
-            sizes = (in_features, int(in_features // div_value**depth), end - first)
-            self.tail.append(Sequential(*[Linear(a, b, False, device, dtype) for a, b in itertools.pairwise(sizes)]))
+            width = int(in_features // div_value**depth)
+            projection = Linear(in_features, width, False, device, dtype)
+            self.tail.append(Sequential(projection, Linear(width, end - first, False, device, dtype)))
 
     def reset_parameters(self) -> None:
         """Draw the head and every projection afresh."""
@@ -60,6 +62,8 @@ class AdaptiveLogSoftmaxWithLoss(Module):
                 "AdaptiveLogSoftmaxWithLoss: needs a vector or a batch of them, with one target each, got shapes "
                 f"{list(input_.shape)} and {list(target_.shape)}"
             )
+        if target_.is_floating_point():
+            raise RuntimeError(f"AdaptiveLogSoftmaxWithLoss: the targets must be integers, got {target_.dtype}")
         features, classes = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1).long()
         if ((classes < 0) | (classes >= self.n_classes)).any():
             raise RuntimeError(f"AdaptiveLogSoftmaxWithLoss: Target values should be in [0, {self.n_classes - 1}]")

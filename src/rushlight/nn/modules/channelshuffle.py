@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from rushlight._ops.spatial.blocks import channel_shuffle
 from rushlight._tensor import Tensor
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _settings
 
 
 class ChannelShuffle(Module):
@@ -19,4 +19,4 @@ class ChannelShuffle(Module):
         return channel_shuffle(input, self.groups)
 
     def extra_repr(self) -> str:
-        return _settings(self, "groups")
+        return named(self, "groups")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._tensor import Tensor
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.module import Module
 
 __all__ = ["Flatten", "Unflatten"]
@@ -12,8 +13,6 @@ __all__ = ["Flatten", "Unflatten"]
 
 class Flatten(Module):
     """Merges a range of dimensions, by default all but the batch."""
-
-    __constants__ = ["start_dim", "end_dim"]
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -23,13 +22,11 @@ class Flatten(Module):
         return input.flatten(self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
-        return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
+        return named(self, "start_dim", "end_dim")
 
 
 class Unflatten(Module):
     """Splits one dimension into several."""
-
-    __constants__ = ["dim", "unflattened_size"]
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
@@ -41,4 +38,4 @@ class Unflatten(Module):
         return input.unflatten(self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
-        return f"dim={self.dim}, unflattened_size={self.unflattened_size}"
+        return named(self, "dim", "unflattened_size")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from rushlight._ops.spatial.blocks import fold, unfold
 from rushlight._ops.spatial.windows import Sizes
 from rushlight._tensor import Tensor
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _settings
 
 
 class Fold(Module):
@@ -23,7 +23,7 @@ class Fold(Module):
         return fold(input, self.output_size, self.kernel_size, self.dilation, self.padding, self.stride)
 
     def extra_repr(self) -> str:
-        return _settings(self, "output_size", "kernel_size", "dilation", "padding", "stride")
+        return named(self, "output_size", "kernel_size", "dilation", "padding", "stride")
 
 
 class Unfold(Module):
@@ -37,4 +37,4 @@ class Unfold(Module):
         return unfold(input, self.kernel_size, self.dilation, self.padding, self.stride)
 
     def extra_repr(self) -> str:
-        return _settings(self, "kernel_size", "dilation", "padding", "stride")
+        return named(self, "kernel_size", "dilation", "padding", "stride")

@@ -11,6 +11,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules._parts import add_parameter, named, reset_to_identity
 from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import _single
 
 
 class LayerNorm(Module):
@@ -26,7 +27,7 @@ class LayerNorm(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        self.normalized_shape = as_ints([normalized_shape])
+        self.normalized_shape = as_ints(_single(normalized_shape))
         self.eps, self.elementwise_affine = eps, elementwise_affine
         add_parameter(self, "weight", self.normalized_shape if elementwise_affine else None, device, dtype)
         add_parameter(self, "bias", self.normalized_shape if elementwise_affine and bias else None, device, dtype)
@@ -55,7 +56,7 @@ class RMSNorm(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        self.normalized_shape = as_ints([normalized_shape])
+        self.normalized_shape = as_ints(_single(normalized_shape))
         self.eps, self.elementwise_affine = eps, elementwise_affine
         add_parameter(self, "weight", self.normalized_shape if elementwise_affine else None, device, dtype)
         self.reset_parameters()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from rushlight._ops.spatial.padding import pad
 from rushlight._ops.spatial.windows import Sizes
 from rushlight._tensor import Tensor
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _ntuple, _settings
+from rushlight.nn.modules.utils import _ntuple
 
 
 class _PadNd(Module):
@@ -50,7 +51,7 @@ class _ConstantPadNd(_PadNd):
         return pad(input, self.padding, "constant", self.value)
 
     def extra_repr(self) -> str:
-        return _settings(self, "padding", "value")
+        return named(self, "padding", "value")
 
 
 class _ZeroPadNd(_ConstantPadNd):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from rushlight._ops.spatial.blocks import pixel_shuffle, pixel_unshuffle
 from rushlight._tensor import Tensor
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _settings
 
 
 class PixelShuffle(Module):
@@ -19,7 +19,7 @@ class PixelShuffle(Module):
         return pixel_shuffle(input, self.upscale_factor)
 
     def extra_repr(self) -> str:
-        return _settings(self, "upscale_factor")
+        return named(self, "upscale_factor")
 
 
 class PixelUnshuffle(Module):
@@ -33,4 +33,4 @@ class PixelUnshuffle(Module):
         return pixel_unshuffle(input, self.downscale_factor)
 
     def extra_repr(self) -> str:
-        return _settings(self, "downscale_factor")
+        return named(self, "downscale_factor")

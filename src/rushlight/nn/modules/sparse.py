@@ -35,7 +35,8 @@ class _Table(Module):
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx].zero_()
 
-    def _options(self, **defaults: Any) -> list[str]:
+    def _changed(self, **defaults: Any) -> list[str]:
+        """Return `name=value` for each setting that differs from its default."""
         return [named(self, name) for name, default in defaults.items() if getattr(self, name) != default]
 
 
@@ -76,7 +77,7 @@ class Embedding(_Table):
         )
 
     def extra_repr(self) -> str:
-        options = self._options(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
+        options = self._changed(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
         return ", ".join([str(self.num_embeddings), str(self.embedding_dim), *options])
 
     @classmethod
@@ -129,10 +130,9 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        options = [*self._options(max_norm=None, norm_type=2, scale_grad_by_freq=False), f"mode={self.mode!r}"]
-        return ", ".join(
-            [str(self.num_embeddings), str(self.embedding_dim), *options, *self._options(padding_idx=None)]
-        )
+        options = self._changed(max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        options += [f"mode={self.mode!r}", *self._changed(padding_idx=None)]
+        return ", ".join([str(self.num_embeddings), str(self.embedding_dim), *options])
 
     @classmethod
     def from_pretrained(

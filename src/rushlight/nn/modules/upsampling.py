@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight._ops.spatial.interpolation import Scales, interpolate
 from rushlight._ops.spatial.windows import Sizes
 from rushlight._tensor import Tensor
@@ -27,6 +29,10 @@ class Upsample(Module):
         elif scale_factor:
             self.scale_factor = float(scale_factor)  # type: ignore[arg-type]
         self.mode, self.align_corners, self.recompute_scale_factor = mode, align_corners, recompute_scale_factor
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Early pickles lack this setting, and come from a time when the factor was always recomputed.
+        super().__setstate__({"recompute_scale_factor": state["size"] is None} | state)
 
     def forward(self, input: Tensor) -> Tensor:
         return interpolate(

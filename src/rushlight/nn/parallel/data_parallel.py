@@ -28,8 +28,9 @@ class DataParallel(Module):
     ) -> None:
         super().__init__()
         self.module, self.dim = module, dim
-        ids = range(len(accelerators())) if device_ids is None or not accelerators() else device_ids
-        self.device_ids = [resolve(id).index for id in ids]
+        if device_ids is None or not accelerators():
+            device_ids = range(len(accelerators()))
+        self.device_ids = [resolve(id).index for id in device_ids]
         if self.device_ids:
             self.output_device = self.device_ids[0] if output_device is None else resolve(output_device).index
         if len(self.device_ids) == 1:
@@ -39,7 +40,8 @@ class DataParallel(Module):
         """Call the module on the sharded inputs."""
         if not self.device_ids:
             return self.module(*inputs, **kwargs)
-        first, mesh = resolve(self.device_ids[0]), Mesh([jax_device(resolve(id)) for id in self.device_ids], ("data",))
+        first = resolve(self.device_ids[0])
+        mesh = Mesh([jax_device(resolve(id)) for id in self.device_ids], ("data",))
         for tensor in itertools.chain(self.module.parameters(), self.module.buffers()):
             if tensor.device is not first:
                 raise RuntimeError(

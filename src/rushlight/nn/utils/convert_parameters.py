@@ -24,11 +24,11 @@ def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Make each parameter show its part of `vec`, whose memory it then shares."""
     if not isinstance(vec, Tensor):
         raise TypeError(f"vector_to_parameters: expected a Tensor, got {type(vec).__name__}")
-    listed, start = _on_one_device(parameters), 0
-    if len(vec) < (needed := sum(parameter.numel() for parameter in listed)):
-        raise RuntimeError(
-            f"vector_to_parameters: the parameters have {needed} elements, but the vector has {len(vec)}"
-        )
+    listed = _on_one_device(parameters)
+    needed = sum(parameter.numel() for parameter in listed)
+    if len(vec) < needed:
+        raise RuntimeError(f"vector_to_parameters: needs a vector of at least {needed} elements, got {len(vec)}")
+    start = 0
     for parameter in listed:
         parameter.data = vec.data.narrow(0, start, parameter.numel()).view(parameter.shape)
         start += parameter.numel()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
@@ -80,7 +79,9 @@ class ParametrizationList(ModuleList):
             raise ValueError("ParametrizationList requires one or more modules.")
         super().__init__(modules)
         before = original.detach()
-        inverse = functools.reduce(lambda value, module: _preimage(module, value), reversed(modules), original)
+        inverse: Any = original
+        for module in reversed(modules):
+            inverse = _preimage(module, inverse)
         tensors = _tensors_of(inverse)
         self.unsafe, self.is_tensor, self.ntensors = unsafe, isinstance(inverse, Tensor), len(tensors)
         if self.is_tensor:
@@ -103,7 +104,10 @@ class ParametrizationList(ModuleList):
     def forward(self) -> Tensor:
         """Return the parametrized tensor."""
         first, *rest = self
-        return functools.reduce(lambda value, module: module(value), rest, first(*self._inputs()))
+        value = first(*self._inputs())
+        for module in rest:
+            value = module(value)
+        return value
 
     @no_grad()
     def right_inverse(self, value: Tensor) -> None:
@@ -124,7 +128,9 @@ def _computed(name: str) -> property:
         chain, tensors = module.parametrizations[name], _cache.tensors
         if tensors is None:
             return chain()
-        return tensors[chain] if chain in tensors else tensors.setdefault(chain, chain())
+        if chain not in tensors:
+            tensors[chain] = chain()
+        return tensors[chain]
 
     return property(get, lambda module, value: module.parametrizations[name].right_inverse(value))
 
@@ -172,7 +178,9 @@ def register_parametrization(
             result = parametrization(present)
             _require_like("A parametrization", result, present)
             _require_like("right_inverse", _preimage(parametrization, result), present)
-        module.parametrizations[tensor_name].append(parametrization).unsafe |= unsafe
+        chain = module.parametrizations[tensor_name]
+        chain.append(parametrization)
+        chain.unsafe |= unsafe
         return module
     original = (module._parameters | module._buffers).get(tensor_name)
     if original is None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rushlight._ops.random.public import rand, rand_like
+from rushlight._shapes import wrap_dim
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils.convert_parameters import parameters_to_vector
@@ -118,7 +119,8 @@ def _candidates(method: Any, mask: Tensor) -> Any:
     if method.PRUNING_TYPE == "unstructured":
         return mask == 1
     if method.PRUNING_TYPE == "structured":
-        return (*[slice(None)] * range(mask.ndim)[method.dim], _slices(mask, method.dim).sum(1) != 0)
+        leading = (slice(None),) * wrap_dim(method.dim, mask.ndim)
+        return *leading, _slices(mask, method.dim).sum(1) != 0
     if method.PRUNING_TYPE == "global":
         return ...
     raise ValueError(f"Unrecognized PRUNING_TYPE {method.PRUNING_TYPE}")
@@ -171,7 +173,9 @@ class _ByAmount(BasePruningMethod):
     def _without_lowest(self, scores: Tensor, mask: Tensor, dim: int | None = None) -> Tensor:
         """Return `mask` less the elements, or the slices along `dim`, that have the lowest scores."""
         lowest = scores.detach().flatten().topk(self._count(scores.numel()), largest=False).indices
-        return (mask.flatten() if dim is None else mask).index_fill(dim or 0, lowest, 0).reshape(mask.shape)
+        if dim is None:
+            return mask.flatten().index_fill(0, lowest, 0).reshape(mask.shape)
+        return mask.index_fill(dim, lowest, 0)
 
 
 class RandomUnstructured(_ByAmount):
@@ -191,6 +195,10 @@ class L1Unstructured(_ByAmount):
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         return self._without_lowest(t.abs(), default_mask)
 
+    @classmethod
+    def apply(cls, module: Module, name: str, amount: float, importance_scores: Any = None) -> Any:  # type: ignore[override]
+        return super().apply(module, name, amount, importance_scores=importance_scores)
+
 
 class RandomStructured(_ByAmount):
     """Prunes a count, or a share, of the slices along `dim` at random."""
@@ -203,11 +211,9 @@ class RandomStructured(_ByAmount):
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         total = len(_slices(t, self.dim))
-        return (
-            self._without_lowest(rand(total).to(t.device), default_mask, self.dim)
-            if self._count(total)
-            else default_mask
-        )
+        if not self._count(total):
+            return default_mask
+        return self._without_lowest(rand(total).to(t.device), default_mask, self.dim)
 
 
 class LnStructured(_ByAmount):
@@ -223,6 +229,12 @@ class LnStructured(_ByAmount):
         if self.n == "nuc":
             raise NotImplementedError("LnStructured does not support the nuclear norm")
         return self._without_lowest(_slices(t, self.dim).norm(self.n, 1), default_mask, self.dim)
+
+    @classmethod
+    def apply(  # type: ignore[override]
+        cls, module: Module, name: str, amount: float, n: Any, dim: int = -1, importance_scores: Any = None
+    ) -> Any:
+        return super().apply(module, name, amount, n, dim, importance_scores=importance_scores)
 
 
 def identity(module: Module, name: str) -> Module:

@@ -152,7 +152,7 @@ def pad_sequence(
 def unpad_sequence(padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False) -> list[Tensor]:
     """Return each sequence of a padded batch, cut to its length."""
     rows = padded_sequences.unbind(0 if batch_first else 1)
-    return [row[: int(length)].clone() for row, length in zip(rows, lengths, strict=False)]
+    return [row[: int(length)].clone() for row, length in zip(rows, lengths, strict=True)]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

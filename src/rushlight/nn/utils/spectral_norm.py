@@ -42,7 +42,8 @@ class SpectralNorm:
     @staticmethod
     def apply(module: Module, name: str, n_power_iterations: int, dim: int, eps: float) -> SpectralNorm:
         """Take over a weight, and return the hook that now computes it."""
-        weight, hook = _norms.fresh_weight(module, name, SpectralNorm), SpectralNorm(name, n_power_iterations, dim, eps)
+        weight = _norms.fresh_weight(module, name, SpectralNorm)
+        hook = SpectralNorm(name, n_power_iterations, dim, eps)
         vectors = _norms.starting_vectors(hook.reshape_weight_to_matrix(weight.detach()), eps)
         setattr(module, f"{name}_orig", weight)
         delattr(module, name)
@@ -96,6 +97,8 @@ def remove_spectral_norm(module: M, name: str = "weight") -> M:
     hook = _norms.pop_hook(module, name, SpectralNorm)
     hook.remove(module)
     for table in (module._state_dict_hooks, module._load_state_dict_pre_hooks):
-        for key in [key for key, entry in table.items() if getattr(getattr(entry, "hook", entry), "fn", None) is hook]:
-            del table[key]
+        for key, entry in list(table.items()):
+            unwrapped = getattr(entry, "hook", entry)
+            if getattr(unwrapped, "fn", None) is hook:
+                del table[key]
     return module

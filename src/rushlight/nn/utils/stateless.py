@@ -84,6 +84,7 @@ def functional_call(
     strict: bool = False,
 ) -> Any:
     """Return `module(*args, **kwargs)`, computed with the given tensors at their dotted paths."""
-    args = () if args is None else args if isinstance(args, tuple) else (args,)
+    if not isinstance(args, tuple):
+        args = () if args is None else (args,)
     with _reparametrize_module(module, parameters_and_buffers, tie_weights, strict):
-        return module(*args, **kwargs or {})
+        return module(*args, **(kwargs or {}))
