@@ -44,6 +44,7 @@ CASES = {
         floats(3, 3, dtype="complex128"),
         order=2,
     ),
+    "older-cholesky-converts-out": Case(lambda t: t.cholesky(4 * t.eye(2), out=t.zeros(2, 2).double())),
 }
 
 

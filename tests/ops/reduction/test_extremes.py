@@ -28,6 +28,9 @@ CASES = {
     "max-of-nothing": Case(lambda t, x: x.max(), floats(0), raises=RuntimeError),
     "max-along-nothing": Case(lambda t, x: x.max(0), floats(0, 2), raises=IndexError),
     "argmax-of-bool": Case(lambda t, b: b.argmax(), bools(2), raises=RuntimeError),
+    "whole-into-wider-out": Case(
+        lambda t, x: (t.max(x, out=t.zeros(()).double()), t.min(x, out=t.zeros(()).double())), floats(3, grad=False)
+    ),
 }
 
 

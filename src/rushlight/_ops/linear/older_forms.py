@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rushlight._base import autocast_widen, numpy_keywords, result_tuple
+from rushlight._base import autocast_widen, into, numpy_keywords, result_tuple
 from rushlight._ops.arguments import rank_of
 from rushlight._ops.linear import contractions, eigen, elimination, least_squares, orthogonal, powers, triangular
 from rushlight._ops.linear.operands import into_each, require_matrices
@@ -50,7 +50,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
 
 def cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return `linalg.cholesky(input, upper=upper)`."""
-    return triangular.cholesky(input, upper=upper, out=out)
+    return into(out, triangular.cholesky(input, upper=upper))
 
 
 def triangular_solve(

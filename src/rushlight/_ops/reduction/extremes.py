@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rushlight._base import TensorBase, numpy_keywords, record, record_many, require_kind, result_tuple
+from rushlight._base import TensorBase, into, numpy_keywords, record, record_many, require_kind, result_tuple
 from rushlight._ops.arguments import into_exactly, rank_of, require_tensors
 from rushlight._ops.reduction.axes import (
     Dims,
@@ -109,7 +109,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if (second := _second_operand("max", input, dim, keepdim, other)) is not None:
         return input.maximum(second, out=out)
     if dim is None:
-        return into_exactly(out, record(_max_1, input, axes=nonempty_axes_of("max", input, None)))
+        return into(out, record(_max_1, input, axes=nonempty_axes_of("max", input, None)))
     return named(_Max, record_many(_max, input, axis=axis_of(input, dim), keepdim=keepdim), out)
 
 
@@ -119,7 +119,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if (second := _second_operand("min", input, dim, keepdim, other)) is not None:
         return input.minimum(second, out=out)
     if dim is None:
-        return into_exactly(out, record(_min_1, input, axes=nonempty_axes_of("min", input, None)))
+        return into(out, record(_min_1, input, axes=nonempty_axes_of("min", input, None)))
     return named(_Min, record_many(_min, input, axis=axis_of(input, dim), keepdim=keepdim), out)
 
 
