@@ -52,7 +52,7 @@ def outcome_of(checks, verbose=False):
                 if verbose and len(outcome.failures) == 1 and not isinstance(error, AssertionError):
                     traceback.print_exc(limit=-4)
                 recording._thread.traces.clear()
-                recording._thread.unchecked.clear()
+                checks.reported.flags.clear()
     return outcome
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from rushlight._device import resolve
-from rushlight._trace import recording
+from rushlight._trace import checks, recording
 from tests import harness
 
 torch.set_num_threads(1)  # The cores are shared between test workers.
@@ -22,4 +22,4 @@ def _nothing_pending():
     """Keep one test's unread work and unreported errors from reaching the next."""
     yield
     recording._thread.traces.clear()
-    recording._thread.unchecked.clear()
+    checks.reported.flags.clear()

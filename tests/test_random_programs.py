@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rushlight
-from rushlight._trace import recording
+from rushlight._trace import checks, recording
 from rushlight._trace import settings as switches
 from tests.harness import assert_same, on_tier, plain
 
@@ -112,5 +112,5 @@ def test_fused_interpreted_and_eager_runs_agree(program):
 
 def _checked(result):
     recording.flush("the test asked")
-    recording.raise_deferred_errors()
+    checks.raise_deferred_errors()
     return result

@@ -9,7 +9,7 @@ import pytest
 
 import rushlight as rl
 from rushlight import nn
-from rushlight._trace import counters, executable, program, recording
+from rushlight._trace import checks, counters, executable, program, recording
 from rushlight.sharding import make_mesh, shard, shard_module
 
 CPU, FIRST, SECOND = rl.device("cpu"), rl.device("cuda:0"), rl.device("cuda:1")
@@ -93,7 +93,7 @@ def test_a_warm_step_is_one_program_and_brings_nothing_to_the_host(monkeypatch):
     for _ in range(12):
         step()
     fetched, to_numpy = [], recording.to_numpy
-    for module in (executable, program, recording):
+    for module in (checks, executable, program, recording):
         monkeypatch.setattr(module, "to_numpy", lambda data, *kind: fetched.append(data) or to_numpy(data, *kind))
     before = counters.hitting.count, counters.compiling.count
     for _ in range(20):

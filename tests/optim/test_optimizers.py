@@ -5,7 +5,7 @@ import importlib
 import pytest
 
 import rushlight
-from rushlight._trace import counters, recording, settings
+from rushlight._trace import counters, running, settings
 from tests.harness import Case, assert_matches_pytorch, floats, on_tier
 
 DECAY = {"weight_decay": 0.1, "maximize": True}
@@ -141,7 +141,7 @@ def test_matches_pytorch_when_interpreted(name):
 @pytest.fixture
 def flushes(monkeypatch):
     reasons = []
-    monkeypatch.setattr(recording, "note_flush", lambda reason, program, compiled: reasons.append(reason))
+    monkeypatch.setattr(running, "note_flush", lambda reason, program, compiled: reasons.append(reason))
     return reasons
 
 

@@ -12,8 +12,12 @@ import numpy as np
 import pytest
 
 import rushlight as t
+from rushlight._base.state import Storage
+from rushlight._graph.nodes import Leaf, OpNode
 from rushlight._trace import cache, reports, settings
+from rushlight._trace.recording import Trace
 from rushlight._trace.signature import recent
+from rushlight._trace.values import Value
 from tests.harness import on_tier
 
 
@@ -89,25 +93,55 @@ def test_forgetting_recent_signatures_keeps_programs_hot():
     assert counted(lambda: training.steps(2))["cache_hits"] == 2
 
 
-def test_engine_objects_form_no_cycles():
+def left_to_the_collector(action):
+    """Return the engine's objects that `action` leaves in cycles. JAX leaves cycles of its own whenever it traces."""
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        action()
+        gc.collect()
+        return [type(found) for found in gc.garbage if type(found) in (t.Tensor, Storage, Value, Trace, OpNode, Leaf)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+
+def test_a_cycle_is_noticed():
+    def make_cycle():
+        x = t.tensor([1.0])
+        x.itself = x
+
+    assert t.Tensor in left_to_the_collector(make_cycle)
+
+
+@pytest.mark.parametrize("forgets_signatures", [False, True])
+def test_engine_objects_form_no_cycles(forgets_signatures):
     training = Training()
     training.steps(40)
-    gc.collect()
-    gc.disable()
-    try:
+
+    def work():
+        if forgets_signatures:
+            recent.clear()
         training.steps(5)
         x = t.ones(3, 3, requires_grad=True)
-        for _ in range(2):
-            gc.collect()  # Tracing an op for the first time leaves cycles of JAX's.
-            y = x * 2
-            y[0].mul_(y[1].clone())
-            y.retain_grad()
-            t.autograd.grad(y.sum(), x, create_graph=True)[0].sum().backward()
-            x.grad.tolist()
-            x.grad = y = None
-        assert gc.collect() == 0
-    finally:
-        gc.enable()
+        y = x * 2
+        y[0].mul_(y[1].clone())
+        y.retain_grad()
+        t.autograd.grad(y.sum(), x, create_graph=True)[0].sum().backward()
+        x.grad.tolist()
+
+    assert left_to_the_collector(work) == []
+
+
+def test_pending_work_of_an_ended_thread_can_be_read_and_is_freed():
+    def work():
+        made = []
+        worker = threading.Thread(target=lambda: made.extend([t.ones(2) * 2, t.ones(2) * 3]))
+        worker.start()
+        worker.join()
+        assert made[0].tolist() == [2, 2]
+
+    assert left_to_the_collector(work) == []
 
 
 def test_memory_stays_flat_when_nothing_is_read():

@@ -18,7 +18,7 @@ from rushlight._base.writing import store
 from rushlight._graph import nodes
 from rushlight._graph.backward import run_backward
 from rushlight._graph.nodes import Edge, Gradient
-from rushlight._trace.values import Form
+from rushlight._trace.values import TRACER
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -31,7 +31,9 @@ _accumulating = threading.RLock()  # Several threads may run backward into one l
 
 def accumulate(tensor: Tensor, gradient: Gradient) -> None:
     """Add a gradient into `tensor.grad`: in place, unless the gradient has a history of its own."""
-    if gradient[0].type.form is Form.TRACER:
+    if tensor._edge is None:  # It has been frozen since the forward pass.
+        return
+    if gradient[0].type.form is TRACER:
         tensor._storage.require_inside()
     if gradient[0].type.dtype is not tensor._type.dtype:  # The tensor's `data` was replaced after the forward pass.
         gradient = as_gradient(convert(wrap(*gradient), tensor._type.dtype))
@@ -68,7 +70,7 @@ def _roots(outputs: Tensors, seeds: MaybeTensors, create_graph: bool) -> list[tu
         if seed is None:
             if tensor._type.numel != 1 or tensor._type.dtype.is_complex:
                 raise RuntimeError("grad can be implicitly created only for scalar outputs that are real")
-            roots.append((edge, (nodes.filled(edge[0].results[edge[1]], 1), None)))
+            roots.append((edge, (nodes.seed(edge[0].results[edge[1]]), None)))
             continue
         if not isinstance(seed, TensorBase._concrete):
             raise TypeError(f"gradients can be either Tensors or None, but got {type(seed).__name__}")

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rushlight._base.state import TensorBase, is_whole, window_of
 from rushlight._device import CPU
 from rushlight._shapes import inverse_order
-from rushlight._trace.recording import apply, are_at_hand, on_host, raise_deferred_errors
+from rushlight._trace.checks import raise_deferred_errors
+from rushlight._trace.recording import apply, are_at_hand, on_host
 from rushlight._trace.transforms import detaching
-from rushlight._trace.values import Form, Host, Value, array_type, references, to_numpy
+from rushlight._trace.values import ARRAY, TRACER, Host, Value, array_type, references, to_numpy
 from rushlight._trace.windows import host_window, in_memory_order, window_op
 
 DETACHED = "_detached"
@@ -23,7 +26,7 @@ def read(tensor: TensorBase) -> Value:
     if value is not None:
         if window is None:
             return value
-        if value.type.form is Form.TRACER and DETACHED in vars(tensor._origin.base if tensor._origin else tensor):
+        if value.type.form is TRACER and DETACHED in vars(tensor._origin.base if tensor._origin else tensor):
             (value,) = apply(detaching(value.type), (value,))
         if is_whole(window, value.type):
             return value
@@ -39,6 +42,11 @@ def read(tensor: TensorBase) -> Value:
     return Value(array_type(tensor._type.shape, tensor._type.dtype), np.array(host_view(tensor), order="C"))
 
 
+def read_all(tensors: Sequence[TensorBase]) -> list[Value]:
+    """Like `read`, for many tensors that mostly show the whole of their storage."""
+    return [(tensor._window is None and tensor._storage.value) or read(tensor) for tensor in tensors]
+
+
 def _is_sole_reinterpreter(tensor: TensorBase, value: Value) -> bool:
     """Tell whether only `tensor` shows its storage, all of it and as another dtype, as with weights read as bytes.
 
@@ -51,7 +59,7 @@ def _is_sole_reinterpreter(tensor: TensorBase, value: Value) -> bool:
 def is_at_hand(tensor: TensorBase) -> bool:
     """Tell whether the host can see a tensor's numbers without running anything."""
     value = tensor._storage.value
-    return value is None or (value.type.device is CPU and value.type.form is Form.ARRAY and are_at_hand((value,)))
+    return value is None or (value.type.device is CPU and value.type.form is ARRAY and are_at_hand((value,)))
 
 
 def host_view(tensor: TensorBase) -> Host:

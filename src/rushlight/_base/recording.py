@@ -26,9 +26,10 @@ from rushlight._graph.modes import modes
 from rushlight._graph.nodes import Edge
 from rushlight._shapes import Shape, broadcast
 from rushlight._trace.broadcasting import Broadcast, broadcasts
-from rushlight._trace.recording import apply, defer_check
+from rushlight._trace.checks import defer_check
+from rushlight._trace.recording import apply
 from rushlight._trace.signature import Signature, intern, recent
-from rushlight._trace.values import ArrayType, Form, Host, array_type, host_value, number_value
+from rushlight._trace.values import FLOAT, ArrayType, Form, Host, Value, array_type, host_value, number_value
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -66,14 +67,15 @@ def run(
             key.append(None)
             continue
         else:
-            value = number_value(operand)
+            value = Value(FLOAT, operand) if type(operand) is float else number_value(operand)
             edges.append(None)
         values.append(value)
         key.append(value.type)
     frozen = (*key, *static.items()) if static else tuple(key)
     signature = recent.get(frozen) or intern(frozen, build, fn, option, key[3:], static)
     if not (any(edges) and modes.grad):
-        return list(map(wrap, apply(signature, values)))
+        results = apply(signature, values)
+        return [wrap(results[0])] if len(results) == 1 else list(map(wrap, results))
     if signature.differentiable == (True,):
         results, node = nodes.differentiate(signature, values, edges)
         return [wrap(results[0], (node, 0))]
@@ -93,7 +95,8 @@ def _bound(fn: Pure, kinds: Sequence[ArrayType | None], static: dict[str, Any]) 
     return call
 
 
-def _general(fn: Pure, place: device | None, kinds: Sequence[ArrayType | None], static: dict[str, Any]) -> Signature:
+def general(fn: Pure, place: device | None, kinds: Sequence[ArrayType | None], static: dict[str, Any]) -> Signature:
+    """Return the signature that applies `fn` to the operands as they are."""
     op = (fn, tuple([kind is None for kind in kinds]), *static.items()) if fn in _ANY_SIZE else None
     return Signature(_name(fn), _bound(fn, kinds, static), [kind for kind in kinds if kind], place=place, op=op)
 
@@ -133,17 +136,17 @@ def elementwise(fn: Pure, rule: Promotion, given: Sequence[ArrayType | None], st
 
 def record(fn: Pure, /, *operands: Any, **static: Any) -> Tensor:
     """Return the result of a pure function that yields one array."""
-    return run(_general, fn, None, operands, static)[0]
+    return run(general, fn, None, operands, static)[0]
 
 
 def record_many(fn: Pure, /, *operands: Any, **static: Any) -> list[Tensor]:
     """Return the results of a pure function that yields a tuple of arrays."""
-    return run(_general, fn, None, operands, static)
+    return run(general, fn, None, operands, static)
 
 
 def create(fn: Pure, place: device, /, *numbers: Any, **static: Any) -> Tensor:
     """Return the result, on a given device, of a pure function that needs no tensor."""
-    return run(_general, fn, place, numbers, static)[0]
+    return run(general, fn, place, numbers, static)[0]
 
 
 def filled(shape: Shape, number: Number, kind: dtype, place: device) -> Tensor:
@@ -209,11 +212,11 @@ def with_layout_of(fresh: Tensor, *operands: Any) -> Tensor:
     """Give a new result the order of strides of the first operand that has its shape, and return it."""
     for operand in operands:
         if isinstance(operand, TensorBase) and operand._type.shape == fresh._type.shape:
-            if operand._window is None or operand._window.layout.contiguous:
+            if operand._window is None:
                 break
             layout = operand._window.layout
-            if not layout.expanded:
-                return nest(fresh, layout.order or tuple(sorted(range(fresh.ndim), key=lambda d: -layout.strides[d])))
+            if layout.contiguous or not layout.expanded:
+                return nest(fresh, layout.nesting)
     return fresh
 
 

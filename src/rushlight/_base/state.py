@@ -151,7 +151,8 @@ def assemble(storage: Storage, window: Window | None, kind: ArrayType, edge: Edg
 def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """Return a tensor with a storage of its own that holds `value`."""
     tensor = object.__new__(TensorBase._concrete)  # As in `assemble`, spelled out because every op comes through here.
-    tensor._storage, tensor._type, tensor._edge = Storage(value.type, value), value.type, edge
+    tensor._type, tensor._edge = value.type, edge
+    tensor._storage = Storage(value.type, value)
     tensor._window = tensor._origin = tensor._grad = tensor._counter = None
     return tensor
 

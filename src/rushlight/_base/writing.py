@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jax import Array
 
 from rushlight._base.arrays import cast
 from rushlight._base.promotion import AS_GIVEN, COMMON, Promotion
-from rushlight._base.reading import read
-from rushlight._base.recording import Pure, convert, elementwise, filled, run, with_layout_of
+from rushlight._base.reading import read, read_all
+from rushlight._base.recording import Pure, convert, elementwise, filled, general, run, with_layout_of
 from rushlight._base.state import Storage, TensorBase, adopt, assemble, is_whole, window_of, wrap
 from rushlight._base.viewing import edge_of, is_user_leaf, rewrite_base, set_edge
 from rushlight._device import CPU
@@ -20,7 +20,8 @@ from rushlight._graph.modes import modes
 from rushlight._graph.nodes import transfer
 from rushlight._trace.layout import dense
 from rushlight._trace.recording import apply, are_at_hand, on_host
-from rushlight._trace.values import Form, Value, to_numpy
+from rushlight._trace.signature import intern
+from rushlight._trace.values import ARRAY, TRACER, Value, number_value, to_numpy
 from rushlight._trace.windows import Window, host_window, window_op
 
 if TYPE_CHECKING:
@@ -152,7 +153,7 @@ def store(target: TensorBase, value: Value) -> None:
     storage, window = target._storage, target._window
     if storage.inference and not modes.inference:
         raise RuntimeError("Inplace update to inference tensor outside InferenceMode is not allowed; clone() it first")
-    if value.type.form is Form.TRACER:
+    if value.type.form is TRACER:
         storage.require_inside()
     if storage.value is None and storage.reclaim() is None:
         if not storage.memory.flags.writeable:
@@ -172,9 +173,29 @@ def store(target: TensorBase, value: Value) -> None:
         target._counter[0] += 1
 
 
+def store_all(targets: Sequence[TensorBase], values: Sequence[Value]) -> None:
+    """Like `store`, for many targets that mostly show the whole of an ordinary storage."""
+    for target, value in zip(targets, values, strict=True):
+        storage = target._storage
+        ordinary = storage.value and not (target._window or target._counter or storage.inference)
+        if ordinary and value.trace is not None:
+            storage.value = value
+            storage.version += 1
+        else:
+            store(target, value)
+
+
+def update_all(fn: Pure, targets: Sequence[TensorBase], *others: Any) -> None:
+    """Replace `targets` with the results of `fn(*targets, *others)`, as one op outside autograd."""
+    values = read_all(targets)
+    values += [read(other) if isinstance(other, TensorBase) else number_value(other) for other in others]
+    kinds = [value.type for value in values]
+    store_all(targets, apply(intern((update_all, fn, *kinds), general, fn, None, kinds, {}), values))
+
+
 def _stored_on_host(storage: Storage, window: Window, value: Value) -> bool:
     """Write finished numbers straight into an ndarray that only this storage can see, if there is one."""
-    if value.type.form is not Form.ARRAY or value.type.device is not CPU or not are_at_hand((value,)):
+    if value.type.form is not ARRAY or value.type.device is not CPU or not are_at_hand((value,)):
         return False
     memory = storage.private_array() if storage.order is None else None
     if memory is None:

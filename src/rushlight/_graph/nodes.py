@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -9,8 +10,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from rushlight._device import META, device
+from rushlight._device import CPU, META, device
 from rushlight._graph.derivative import Derivative, derivative_of
 from rushlight._trace import xla
 from rushlight._trace.broadcasting import Broadcast
@@ -80,8 +82,7 @@ class Leaf(Node):
         self.owner = None if owner is None else weakref.ref(owner)
 
     def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
-        owner = None if self.owner is None else self.owner()
-        if owner is not None:
+        if (owner := self.owner and self.owner()) is not None:
             owner._accumulate(gradients[0])
         return ()
 
@@ -100,9 +101,13 @@ class OpNode(Node):
     __slots__ = ("derivative", "saved")
 
     def __init__(self, derivative: Derivative, saved: list[Value], edges: Sequence[Edge], name: str) -> None:
-        Node.__init__(self, name, derivative.signature.results, edges)
+        # As in `Node`, spelled out because every op comes through here.
+        self.name, self.results, self.edges = name, derivative.signature.results, edges
+        self.hooks, self.age = None, next(_ages)
         self.derivative = derivative
         self.saved: list[Value] | None = saved
+        for observer in creation_observers:
+            observer(self)
 
     def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
         derivative, saved = self.derivative, self.saved
@@ -137,8 +142,8 @@ class OpNode(Node):
 
 def link(signature: Signature, edges: Sequence[Edge | None], numbers: list[Value], name: str) -> OpNode:
     """Return the node of a linear op without running it. Its operands are arrays with `edges`, then `numbers`."""
-    derivative = derivative_of(signature, tuple([edge is not None for edge in edges] + [False] * len(numbers)))
-    return OpNode(derivative, numbers, [edge for edge in edges if edge], name)
+    derivative = derivative_of(signature, (*map(bool, edges), *[False] * len(numbers)))
+    return OpNode(derivative, numbers, list(filter(None, edges)), name)
 
 
 def record(signature: Signature, operands: Sequence[Value], edges: Sequence[Edge | None]) -> list[Gradient]:
@@ -153,14 +158,21 @@ def differentiate(
     signature: Signature, operands: Sequence[Value], edges: Sequence[Edge | None]
 ) -> tuple[list[Value], OpNode]:
     """Apply an op of which some operand has a history, and return its results and its node."""
-    key = (signature, tuple(map(bool, edges)))
-    derivative = recent.get(key) or derivative_of(*key)
+    key: list[Any] = [signature]
+    present = []
+    for edge in edges:  # Plain loops beat `map` and comprehensions at these lengths.
+        key.append(edge is not None)
+        if edge is not None:
+            present.append(edge)
+    derivative = recent.get(tuple(key)) or derivative_of(signature, tuple(key[1:]))
     results = apply(derivative.forward, operands, True)
-    saved = list(map(operands.__getitem__, derivative.reads))
+    saved = []
+    for index in derivative.reads:
+        saved.append(operands[index])
     if derivative.forward is not signature:
         saved += results[len(signature.results) :]
         del results[len(signature.results) :]
-    return results, OpNode(derivative, saved, list(filter(None, edges)), signature.name)
+    return results, OpNode(derivative, saved, present, signature.name)
 
 
 def add(first: Gradient, second: Gradient) -> Gradient:
@@ -190,6 +202,16 @@ def filled(kind: ArrayType, number: complex) -> Value:
     """Return a pending value of type `kind` that is `number` everywhere."""
     operand = number_value(number)
     return apply(filling(kind, operand.type), (operand,))[0]
+
+
+def seed(kind: ArrayType) -> Value:
+    """Return the gradient of a result with respect to itself, if it has one element."""
+    return _host_one(kind) if kind.device is CPU and kind.form is Form.ARRAY else filled(kind, 1.0)
+
+
+@functools.lru_cache(maxsize=16)
+def _host_one(kind: ArrayType) -> Value:
+    return Value(kind, np.ones(kind.shape, kind.dtype._numpy))
 
 
 def zeros(kind: ArrayType) -> Value:

@@ -7,82 +7,91 @@ for each node, and is the key under which the whole pass is kept.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import compress
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from rushlight._graph.nodes import Edge, Leaf, Node, OpNode, adding, filling
 from rushlight._trace import program
-from rushlight._trace.composite import Composite
+from rushlight._trace.composite import Composite, add_node
 from rushlight._trace.recording import apply
 from rushlight._trace.signature import Route, Signature, intern
 from rushlight._trace.values import ArrayType, Value, number_value
 
-_ZERO = number_value(0)
+_node, _index = itemgetter(0), itemgetter(1)
+_hooks, _derivative, _results = attrgetter("hooks"), attrgetter("derivative"), attrgetter("results")
+
+_ZERO = number_value(0.0)
 _MOST_PLANS = 64
 _plans: dict[Hashable, _Plan] = {}
 
 
 def replay(root: Edge, seed: Value, retain_graph: bool) -> bool:
     """Send `seed` from `root` to the leaves, or return false if the graph needs to be walked node by node."""
-    order: list[Any] = [root[0]]
-    positions = {root[0]: 0}
-    key: list[Any] = [seed.type, root[1]]
+    edges: list[Any] = [root]  # Grows as it is read.
+    found: dict[Node, int] = {}
+    ops: list[OpNode] = []
+    leaves: list[Leaf] = []
     operands = [seed, _ZERO]
-    leaves = []
-    for node in order:
-        if node.hooks is not None:
-            return False
-        if type(node) is Leaf:
-            key.append(node.results[0])
-            leaves.append(node)
-        elif type(node) is OpNode and node.saved is not None:
-            key.append(node.derivative)
-            operands += node.saved
-            for parent, index in node.edges:
-                if parent not in positions:
-                    positions[parent] = len(order)
-                    order.append(parent)
-                key += (positions[parent], index)
-        else:
-            return False
-    frozen = tuple(key)
-    plan = _plans.get(frozen)
+    for node, _ in edges:
+        if node not in found:
+            if type(node) is OpNode and node.saved is not None:
+                found[node] = len(ops)
+                ops.append(node)
+                operands += node.saved
+                edges += node.edges
+            elif type(node) is Leaf:
+                found[node] = ~len(leaves)
+                leaves.append(node)
+            else:
+                return False
+    if any(map(_hooks, found)):
+        return False
+    wiring = *map(found.__getitem__, map(_node, edges)), *map(_index, edges)
+    key = (seed.type, wiring, *map(_derivative, ops), *map(_results, leaves))
+    plan = _plans.get(key)
     if plan is None:
         if len(_plans) >= _MOST_PLANS:
             _plans.clear()
-        plan = _plans[frozen] = _Plan(frozen, order, root[1], [value.type for value in operands])
+        plan = _plans[key] = _Plan(key, root, ops, leaves, [value.type for value in operands])
     if plan.signature is None:
         return False
     for leaf, gradient in zip(leaves, apply(plan.signature, operands), strict=True):
         leaf.pull([(gradient, None)], False)
     if not retain_graph:
-        for position in plan.released:
-            order[position].saved = None
+        for node in compress(ops, plan.released):
+            node.saved = None
     return True
 
 
 class _Plan:
-    """The ops that walking a graph would record, given (the seed, zero, and each node's saved values in `order`)."""
+    """The ops that walking a graph would record, given (the seed, zero, and the saved values of `ops`)."""
 
-    def __init__(self, key: Hashable, order: Sequence[Node], root_index: int, operands: Sequence[ArrayType]) -> None:
+    def __init__(
+        self, key: Hashable, root: Edge, ops: Sequence[OpNode], leaves: Sequence[Leaf], operands: Sequence[ArrayType]
+    ) -> None:
         self.signature: Signature | None = None
-        ops = [node for node in order if isinstance(node, OpNode)]
         place = operands[0].device
         is_plain = all(node.derivative.signature.route is Route.RECORD for node in ops)
-        if not ops or not is_plain or any(kind.device is not place for node in order for kind in node.results):
+        if (
+            not ops
+            or not is_plain
+            or any(kind.device is not place for node in (*ops, *leaves) for kind in node.results)
+        ):
             return
-        if operands[0] is not order[0].results[root_index]:
+        if operands[0] is not root[0].results[root[1]]:
             return
         self._nodes: list[program.Node] = []
-        self._slots: dict[Edge, int] = {(order[0], root_index): ~0}
+        self._slots: dict[Edge, int] = {root: ~0}
         inputs = iter(range(2, len(operands)))
         saved = {node: [~next(inputs) for _ in node.saved or ()] for node in ops}
         for node in sorted(ops, key=lambda node: -node.age):
             self._pull(node, saved[node])
-        ends = [(self._slots[node, 0], node.results[0]) for node in order if isinstance(node, Leaf)]
+        ends = [(self._slots[node, 0], node.results[0]) for node in leaves]
         del self._slots
         if all(self._type_of(slot) is kind for slot, kind in ends):
             self.signature = intern(key, Composite, "backward", self._nodes, operands, dict(ends))
-            self.released = [i for i, node in enumerate(order) if isinstance(node, OpNode) and node.holds_tensors()]
+            self.released = [node.holds_tensors() for node in ops]
 
     def _type_of(self, slot: int) -> ArrayType:
         first = next(index for index in range(slot, -1, -1) if self._nodes[index])
@@ -90,20 +99,15 @@ class _Plan:
         kind: ArrayType = node[0].results[slot - first]
         return kind
 
-    def _add(self, signature: Signature, *operands: int) -> range:
-        first = len(self._nodes)
-        self._nodes += [(signature, *operands), *[None] * (len(signature.results) - 1)]
-        return range(first, len(self._nodes))
-
     def _pull(self, node: OpNode, saved: list[int]) -> None:
         slots = [self._slots.pop((node, index), None) for index in range(len(node.results))]
         for index in node.derivative.required:
             if slots[index] is None:
-                (slots[index],) = self._add(filling(node.results[index], _ZERO.type), ~1)
+                (slots[index],) = add_node(self._nodes, filling(node.results[index], _ZERO.type), ~1)
         present = [slot for slot in slots if slot is not None]
         kinds = tuple([None if slot is None else kind for slot, kind in zip(slots, node.results, strict=True)])
         signature = node.derivative.pullback(kinds, False)
-        results = self._add(signature, *saved[: len(signature.operands) - len(present)], *present)
+        results = add_node(self._nodes, signature, *saved[: len(signature.operands) - len(present)], *present)
         for edge, slot, kind in zip(node.edges, results, signature.results, strict=True):
             earlier = self._slots.get(edge)
-            self._slots[edge] = slot if earlier is None else self._add(adding(kind, kind), earlier, slot)[0]
+            self._slots[edge] = slot if earlier is None else add_node(self._nodes, adding(kind, kind), earlier, slot)[0]

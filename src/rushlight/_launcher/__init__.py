@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 
 from rushlight import _device
 from rushlight._launcher import checking, disk_cache, processes, running, versions
-from rushlight._trace.recording import raise_deferred_errors
+from rushlight._trace.checks import raise_deferred_errors
 from rushlight._trace.reports import explain
 
 

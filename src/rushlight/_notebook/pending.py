@@ -19,13 +19,12 @@ def _function(name: str, tensors: Sequence[Tensor]) -> tuple[Any, list[jax.Shape
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name}: expected tensors, got {type(tensor).__name__}")
     values = [value for value in map(read, tensors) if value.trace is not None]
-    traces = {value.trace for value in values if value.trace is not None}
-    if not traces:
+    trace = values[0].trace if values else None
+    if trace is None:
         raise ValueError(f"{name}: nothing is pending for these tensors; look before printing or reading anything")
-    if len(traces) > 1:
+    if any(value.trace is not trace for value in values):
         raise ValueError(f"{name}: these tensors belong to separate programs, as those on different devices do")
-    trace = traces.pop()
-    program = Program(trace.nodes[:], [value.slot for value in values], (), (), trace.device)
+    program = Program(trace.nodes[:], list(map(trace.slot_of, values)), (), (), trace.device)
     return Convention(program).function(program)
 
 

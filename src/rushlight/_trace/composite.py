@@ -14,17 +14,28 @@ from rushlight._trace.signature import Signature
 from rushlight._trace.values import ArrayType
 
 
+def add_node(nodes: list[Node], signature: Signature, *operands: int) -> range:
+    """Put an op at the end of `nodes`, and return the slots of its results."""
+    nodes += [(signature, *operands), *[None] * (len(signature.results) - 1)]
+    return range(len(nodes) - len(signature.results), len(nodes))
+
+
 class Composite(Signature):
     """The op that runs a fixed trace, whose inputs are the operands."""
 
     overwrites = False
-    updates_operands = False
 
     def __init__(
-        self, name: str, nodes: Sequence[Node], operands: Sequence[ArrayType], outputs: dict[int, ArrayType]
+        self,
+        name: str,
+        nodes: Sequence[Node],
+        operands: Sequence[ArrayType],
+        outputs: dict[int, ArrayType],
+        updates_operands: bool = False,
     ) -> None:
         results = [(kind.shape, kind.dtype) for kind in outputs.values()]
         super().__init__(name, self._nothing, operands, results, next(iter(outputs.values())).device)
+        self.updates_operands = updates_operands
         self._nodes = nodes
         self._outputs = list(outputs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from rushlight._device import CPU
 from rushlight._trace import allocator, xla
 from rushlight._trace.kernel import Substitutes
 from rushlight._trace.lowering import tuned_for
-from rushlight._trace.program import Program, is_unheld
+from rushlight._trace.program import Program
 from rushlight._trace.values import Form, Value, to_numpy
 
 _PACKED = (_dtypes.float64, _dtypes.int64, _dtypes.bool_)
@@ -89,14 +90,12 @@ class Executable:
         )
         allocator.release_freed_memory()
 
-    def launch(self, inputs: list[Value], donate: bool = True) -> list[Any]:
+    def launch(self, inputs: list[Value], unheld: Sequence[bool]) -> list[Any]:
         """Start the program and return its results, which may still be being computed."""
         convention = self._convention
         with jax.enable_x64(True):
             arguments = [
-                inputs[index].data
-                if donate and inputs[index].donatable and is_unheld(inputs, index)
-                else self._spare(inputs[index].data)
+                inputs[index].data if unheld[index] and inputs[index].donatable else self._spare(inputs[index].data)
                 for index in convention.donated
             ]
             arguments += [
@@ -107,7 +106,7 @@ class Executable:
             if self._shardings:
                 arguments = jax.device_put(arguments, self._shardings)
             results = self._call(*arguments)
-            return [results[position] for position in self._positions]
+            return list(map(results.__getitem__, self._positions))
 
     def _spare(self, data: Any) -> Any:
         """Return data that may be donated. XLA never writes into an ndarray."""

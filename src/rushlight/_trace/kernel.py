@@ -98,37 +98,41 @@ def trace_kernel(fn: Callable[..., Sequence[Any]], arguments: Sequence[jax.Shape
 
 def flatten(jaxpr: Any) -> Kernel:
     """Return a jaxpr, open or closed, with its nested calls written out and its dead code gone."""
-    avals: list[Any] = []
-    constants: dict[int, Any] = {}
-    equations: list[Equation] = []
+    flat = _Flattening()
+    inputs = tuple([flat.variable(var.aval) for var in getattr(jaxpr, "jaxpr", jaxpr).invars])
+    outputs = flat.inline(jaxpr, inputs)
+    return Kernel(flat.avals, flat.constants, inputs, outputs, flat.equations).between(inputs, outputs)
 
-    def variable(aval: Any) -> int:
-        avals.append(aval)
-        return len(avals) - 1
 
-    def constant(aval: Any, value: Any) -> int:
-        constants[len(avals)] = np.asarray(value, aval.dtype)
-        return variable(aval)
+class _Flattening:
+    def __init__(self) -> None:
+        self.avals: list[Any] = []
+        self.constants: dict[int, Any] = {}
+        self.equations: list[Equation] = []
 
-    def inline(closed: Any, arguments: Sequence[int]) -> tuple[int, ...]:
+    def variable(self, aval: Any) -> int:
+        self.avals.append(aval)
+        return len(self.avals) - 1
+
+    def constant(self, aval: Any, value: Any) -> int:
+        self.constants[len(self.avals)] = np.asarray(value, aval.dtype)
+        return self.variable(aval)
+
+    def inline(self, closed: Any, arguments: Sequence[int]) -> tuple[int, ...]:
         body = getattr(closed, "jaxpr", closed)
         names = dict(zip(body.invars, arguments, strict=True))
         for var, value in zip(body.constvars, getattr(closed, "consts", ()), strict=True):
-            names[var] = constant(var.aval, value)
+            names[var] = self.constant(var.aval, value)
 
         def lookup(atoms: Iterable[Any]) -> tuple[int, ...]:
-            return tuple([constant(a.aval, a.val) if isinstance(a, Literal) else names[a] for a in atoms])
+            return tuple([self.constant(a.aval, a.val) if isinstance(a, Literal) else names[a] for a in atoms])
 
         for eqn in body.eqns:
             operands = lookup(eqn.invars)
             if eqn.primitive.name in _WRAPPERS:
-                results = inline(eqn.params["jaxpr" if "jaxpr" in eqn.params else "call_jaxpr"], operands)
+                results = self.inline(eqn.params["jaxpr" if "jaxpr" in eqn.params else "call_jaxpr"], operands)
             else:
-                results = tuple([variable(var.aval) for var in eqn.outvars])
-                equations.append(Equation(eqn.primitive, eqn.params, operands, results))
+                results = tuple([self.variable(var.aval) for var in eqn.outvars])
+                self.equations.append(Equation(eqn.primitive, eqn.params, operands, results))
             names.update(zip(eqn.outvars, results, strict=True))
         return lookup(body.outvars)
-
-    inputs = tuple([variable(var.aval) for var in getattr(jaxpr, "jaxpr", jaxpr).invars])
-    outputs = inline(jaxpr, inputs)
-    return Kernel(avals, constants, inputs, outputs, equations).between(inputs, outputs)

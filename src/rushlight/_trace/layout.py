@@ -12,7 +12,7 @@ from rushlight._shapes import Shape
 class Layout:
     """Where each element of a tensor lies in its storage, relative to the first."""
 
-    __slots__ = ("contiguous", "expanded", "numel", "order", "shape", "span", "strides")
+    __slots__ = ("contiguous", "expanded", "nesting", "numel", "order", "shape", "span", "strides")
 
     def __init__(self, shape: Shape, strides: Shape) -> None:
         self.shape = shape
@@ -24,6 +24,9 @@ class Layout:
         by_stride = tuple(sorted(range(len(shape)), key=lambda dim: (-strides[dim], shape[dim] == 1)))
         self.order: Shape | None = by_stride if self.is_dense_in(by_stride) else None
         """The dimensions from outermost to innermost, if the elements fill a block of memory exactly once."""
+        nesting = self.order or tuple(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
+        self.nesting: Shape | None = None if self.contiguous or list(nesting) == sorted(nesting) else nesting
+        """The dimensions from outermost to innermost, gaps or not, unless that is row-major."""
 
     def is_dense_in(self, order: Sequence[int]) -> bool:
         """Tell whether the elements are consecutive when the dimensions are nested in this order."""

@@ -13,7 +13,7 @@ from rushlight._trace import counters
 from rushlight._trace.interpreter import last_uses
 from rushlight._trace.kernel import Substitutes
 from rushlight._trace.signature import Signature
-from rushlight._trace.values import ArrayType, Value, references, to_numpy
+from rushlight._trace.values import ArrayType, Value, to_numpy
 
 if TYPE_CHECKING:
     from rushlight._trace.executable import Executable
@@ -181,8 +181,3 @@ def live_steps(nodes: Sequence[Node], wanted_slots: Sequence[int]) -> list[Step]
                 steps.append(Step(node[0], node[1:], results, tuple([slot in live for slot in slots])))
                 live.update(node[1:])
     return steps[::-1]
-
-
-def is_unheld(inputs: list[Value], index: int) -> bool:
-    """Tell whether only the trace being flushed still holds one of its inputs."""
-    return references(inputs, index) == 1

@@ -1,29 +1,28 @@
-"""Each thread's pending ops, and flushing them.
+"""Each thread's pending ops, and when they are flushed.
 
-A trace holds its inputs but refers to its results weakly, and ops name their operands by slot. So the values still
-alive at a flush are exactly the program's outputs, and an input that only the trace holds may be overwritten.
-Every change to a trace is a single list or dict operation, which Ctrl-C cannot cut in two.
+Ops name their operands by slot, so only the trace and the user's tensors and graphs refer to a value. The results that
+something besides the trace still holds at a flush are exactly the program's outputs, and an input that nothing else
+holds may be overwritten. Each change to a trace leaves it whole, wherever Ctrl-C lands.
 """
 
 from __future__ import annotations
 
 import threading
 import weakref
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from itertools import compress, count, repeat
+from sys import getrefcount
+from typing import Any
 
 import jax
 import numpy as np
 
 from rushlight._device import META, device
-from rushlight._errors import Line, OutOfMemoryError, user_line
 from rushlight._trace import cache, counters, settings, xla
-from rushlight._trace.executable import Executable
-from rushlight._trace.interrupts import uninterrupted
-from rushlight._trace.program import Node, compact, is_unheld, live_steps
-from rushlight._trace.reports import note_flush
+from rushlight._trace.checks import Check, raise_deferred_errors, reported
+from rushlight._trace.program import Node, Program, compact, live_steps
+from rushlight._trace.running import run
 from rushlight._trace.signature import Route, Signature
 from rushlight._trace.transforms import apply_to_tracers, innermost_batch
 from rushlight._trace.values import LOST, Form, Host, Value, to_numpy
@@ -42,54 +41,88 @@ class Phase(Enum):
     UPDATE = "backward has finished, so the next op that records a gradient starts a new step"
 
 
-_RECORD, _GRADIENT = Route.RECORD, Phase.GRADIENT  # Naming an enum's member costs a tenth of recording an op.
+# Naming an enum's member costs a tenth of recording an op.
+_RECORD, _INDEX, _PLAIN, _GRADIENT = Route.RECORD, Route.INDEX, Phase.PLAIN, Phase.GRADIENT
+
+_UNHELD = next(map(getrefcount, [object()])) + 1
+"""What counting over a trace's `inputs` or `results` gives for a value that only the trace holds."""
 
 
-class Check(NamedTuple):
-    """An error to raise if a pending boolean turns out true."""
+class Trace(dict[Value, int]):
+    """Ops recorded for one device by one thread, and not yet run. Looking a value up gives its slot.
 
-    slot: int
-    error: type[Exception]
-    message: str
-    line: Line
+    A pending value and its trace hold each other, until the trace is flushed or abandoned.
+    """
 
-
-class Trace:
-    """Ops recorded for one device by one thread, and not yet run."""
+    __slots__ = (
+        "anchor",
+        "checks",
+        "device",
+        "host_bytes",
+        "inputs",
+        "limit",
+        "lock",
+        "nodes",
+        "phase",
+        "results",
+        "stranded",
+    )
 
     def __init__(self, place: device, anchor: Signature | None = None) -> None:
         self.device = place
         self.nodes: list[Node] = []
-        self.inputs: dict[Value, int] = {}
-        self.results: list[weakref.ref[Value]] = []
+        self.inputs: list[Value] = []
+        self.results: list[Value] = []
+        self.stranded: Mapping[Value, int] | None = None  # The results' slots, once the trace is abandoned.
         self.checks: list[Check] = []
         self.host_bytes = 0
-        self.phase = Phase.PLAIN
+        self.phase = _PLAIN
         self.limit = _MOST_OPS
         self.anchor = anchor  # The op that ended the previous trace, if its length ended it.
         self.lock = threading.RLock()
 
-    def capture(self, value: Value) -> int:
-        """Make `value` an input, and return its slot."""
+    def __missing__(self, value: Value) -> int:
+        """Make `value` an input."""
         if value.data is None:
             finish(value)
         elif type(value.data) is np.ndarray:
             self.host_bytes += value.type.nbytes
             if self.host_bytes > _MOST_HOST_BYTES:
                 self.limit = 0
-        slot = self.inputs[value] = ~len(self.inputs)
+        self.inputs.append(value)
+        slot = self[value] = -len(self.inputs)
         return slot
+
+    def slot_of(self, pending: Value) -> int:
+        """Return the slot of one of this trace's results."""
+        return (self if self.stranded is None else self.stranded)[pending]
+
+    def program(self, outputs: Sequence[int], checks: Sequence[Check]) -> Program:
+        """Return the program that computes these slots."""
+        shardings = tuple([xla.spread_of(value.data) for value in self.inputs]) if xla.sharding_in_use else ()
+        flags = [check.slot for check in checks] if checks else ()
+        return cache.program_for(self.nodes, outputs, flags, shardings if any(shardings) else (), self.device)
+
+    def abandon(self) -> None:
+        """Stop holding the results, since no flush will come. Each that is read later takes just what it needs."""
+        with self.lock:
+            self.stranded = weakref.WeakKeyDictionary({value: self[value] for value in self.results})
+            self.results.clear()
+            self.clear()
 
 
 class _Traces(dict[device, Trace]):
     def __missing__(self, place: device) -> Trace:
         return self.setdefault(place, Trace(place))
 
+    def __del__(self) -> None:  # The thread has ended.
+        for trace in self.values():
+            trace.abandon()
+
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.traces = _Traces()
-        self.unchecked: deque[tuple[Any, list[Check]]] = deque()
 
 
 _thread = _Thread()
@@ -97,29 +130,26 @@ _thread = _Thread()
 
 def apply(signature: Signature, operands: Sequence[Value], differentiable: bool = False) -> list[Value]:
     """Return the results of an op, which usually are pending."""
-    if signature.route is not _RECORD:
-        if signature.route is not Route.INDEX or are_at_hand(operands):
-            return _apply_at_once(signature, operands)
+    if signature.route is not _RECORD and (signature.route is not _INDEX or are_at_hand(operands)):
+        return _apply_at_once(signature, operands)
     trace = _thread.traces[signature.device]
     if differentiable and trace.phase is not _GRADIENT:
         trace = _begin_step(trace)
+    nodes, kinds = trace.nodes, signature.results
     node: list[Any] = [signature]
     for value in operands:
-        node.append(value.slot if value.trace is trace else trace.inputs.get(value) or trace.capture(value))
-    nodes, kinds = trace.nodes, signature.results
+        node.append(trace[value])
     slot = len(nodes)
     if len(kinds) == 1:
         nodes.append(tuple(node))
+        results = [Value(kinds[0], None, trace)]
+        trace[results[0]] = slot
     else:
-        nodes += [tuple(node)] + [None] * (len(kinds) - 1)
-    results = []
-    for kind in kinds:
-        value = Value(kind)
-        value.trace, value.slot = trace, slot
-        trace.results.append(weakref.ref(value))
-        results.append(value)
-        slot += 1
-    if slot >= trace.limit or settings.eager:
+        nodes += (tuple(node), *[None] * (len(kinds) - 1))
+        results = list(map(Value, kinds, repeat(None), repeat(trace)))
+        trace.update(zip(results, count(slot)))
+    trace.results += results
+    if len(nodes) >= trace.limit or settings.eager:
         _at_limit(trace, signature)
     return results
 
@@ -133,10 +163,10 @@ def are_at_hand(values: Sequence[Value]) -> bool:
 
 
 def _apply_at_once(signature: Signature, operands: Sequence[Value]) -> list[Value]:
-    if signature.route is Route.META:
-        return [Value(kind) for kind in signature.results]
-    if signature.route is Route.INDEX:
+    if signature.route is _INDEX:
         arrays = list(map(compact, interpret_now(signature, operands)))
+    elif signature.route is Route.META:
+        return [Value(kind) for kind in signature.results]
     elif batch := innermost_batch(operands):
         return batch.apply(signature, operands)
     else:
@@ -151,18 +181,18 @@ def _lent(value: Value) -> Any:
     return data
 
 
+@np.errstate(all="ignore")
 def interpret_now(signature: Signature, operands: Sequence[Value]) -> list[Any]:
     """Return the results of an op on finished CPU values."""
-    run = signature.interpreter((True,) * len(signature.results))
-    with np.errstate(all="ignore"):
-        return run([to_numpy(value.data, value.type) for value in operands])
+    evaluate = signature.interpreter((True,) * len(signature.results))
+    return evaluate([to_numpy(value.data, value.type) for value in operands])
 
 
 def _begin_step(trace: Trace) -> Trace:
-    if trace.phase is Phase.UPDATE:
+    if trace.phase is not _PLAIN:
         _flush(trace, "a new training step began")
         trace = _thread.traces[trace.device]
-    trace.phase, trace.limit = Phase.GRADIENT, _MOST_OPS_OF_A_STEP
+    trace.phase, trace.limit = _GRADIENT, _MOST_OPS_OF_A_STEP
     return trace
 
 
@@ -183,28 +213,6 @@ def _at_limit(trace: Trace, latest: Signature) -> None:
         _flush(trace, "RUSHLIGHT_EAGER is set")
     elif trace.anchor in (None, latest) or len(trace.nodes) >= 2 * trace.limit:
         _flush(trace, "the trace reached its limit", latest)
-
-
-def defer_check(failed: Value, error: type[Exception], message: str) -> None:
-    """Raise `error` at this thread's next read, if the 0-d boolean `failed` turns out true."""
-    while batch := innermost_batch((failed,)):
-        failed = batch.any(failed)
-    if failed.trace is not None:
-        failed.trace.checks.append(Check(failed.slot, error, message, user_line()))
-    elif failed.type.form is Form.ARRAY and failed.data is not None and failed.data:
-        raise error(message)
-
-
-def raise_deferred_errors(keep: int = 0) -> None:
-    """Raise the first error that this thread's programs have reported, leaving the latest `keep` unexamined."""
-    unchecked = _thread.unchecked
-    while len(unchecked) > keep:
-        flags, checks = unchecked.popleft()
-        flags = to_numpy(flags)
-        if flags.any():
-            unchecked.clear()
-            check = checks[flags.argmax()]
-            raise check.error(f"{check.message} (found after the call, which was at {check.line})")
 
 
 def flush(reason: str) -> None:
@@ -236,7 +244,7 @@ def on_host(value: Value) -> Host:
     data = value.data
     if data is None:
         data = finish(value)
-    if _thread.unchecked:
+    if reported.flags:
         raise_deferred_errors()
     if value.type.form is Form.TRACER:
         raise RuntimeError("this tensor stands for a value inside a JAX transformation, so its numbers cannot be read")
@@ -244,79 +252,42 @@ def on_host(value: Value) -> Host:
 
 
 def _flush(trace: Trace, reason: str, anchor: Signature | None = None) -> None:
-    with trace.lock:
-        outputs = [value for reference in trace.results if (value := reference()) is not None]
-        try:
-            if outputs or trace.checks:
-                with counters.flushing:
-                    _run(trace, trace.nodes, outputs, trace.checks, reason, owner=True)
-        except Exception:
-            # What is pending stays in the old trace, from which each read takes just what it needs.
-            _thread.traces[trace.device] = Trace(trace.device)
-            raise
+    def start_afresh() -> None:
         _thread.traces[trace.device] = Trace(trace.device, anchor)
-    if len(_thread.unchecked) > _MOST_UNCHECKED:
+        trace.results.clear()
+        trace.clear()
+
+    with trace.lock:
+        outputs = list(compress(trace.results, list(map(_UNHELD.__lt__, map(getrefcount, trace.results)))))
+        if not outputs and not trace.checks:
+            return start_afresh()
+        try:
+            with counters.flushing:
+                unheld = list(map(_UNHELD.__eq__, map(getrefcount, trace.inputs)))
+                program = trace.program(list(map(trace.__getitem__, outputs)), trace.checks)
+                run(program, trace.inputs, unheld, outputs, trace.checks, reason, start_afresh)
+        except Exception:
+            trace.abandon()
+            start_afresh()
+            raise
+    if len(reported.flags) > _MOST_UNCHECKED:
         raise_deferred_errors(keep=_MOST_UNCHECKED // 2)
 
 
 def _run_ancestors(trace: Trace, value: Value) -> None:
-    """Compute one value of a trace that belongs to another thread, or whose flush failed."""
+    """Compute one value of a trace that belongs to another thread, or is abandoned."""
     with trace.lock, counters.flushing:
         if value.data is not None:
             return
-        nodes = trace.nodes[:]
-        needed = {slot for step in live_steps(nodes, [value.slot]) for slot in step.operands + step.results}
-        checks = [c for c in trace.checks[:] if c.slot < len(nodes) and needed.issuperset(nodes[c.slot][1:])]  # type: ignore[index]
-        inputs = list(trace.inputs)
+        nodes: list[Any] = trace.nodes[:]
+        inputs, slot = trace.inputs[:], trace.slot_of(value)
+        needed = {slot for step in live_steps(nodes, [slot]) for slot in step.operands + step.results}
         if any(_is_gone(inputs[~slot].data) for slot in needed if slot < 0):
             raise RuntimeError(LOST)
-        outputs = [v for reference in trace.results[:] if (v := reference()) is not None and v.slot in needed]
-        _run(trace, nodes, outputs, checks, "a value was read from outside its trace", owner=False)
+        checks = [c for c in trace.checks[:] if c.slot < len(nodes) and needed.issuperset(nodes[c.slot][1:])]
+        reason = "a value was read from outside its trace"
+        run(trace.program([slot], checks), inputs, [False] * len(inputs), [value], checks, reason, lambda: None)
 
 
 def _is_gone(data: Any) -> bool:
     return data is None or (isinstance(data, jax.Array) and data.is_deleted())
-
-
-def _run(trace: Trace, nodes: list[Node], outputs: list[Value], checks: list[Check], reason: str, owner: bool) -> None:
-    inputs = list(trace.inputs)
-    shardings = tuple([xla.spread_of(value.data) for value in inputs]) if xla.sharding_in_use else ()
-    slots = [value.slot for value in outputs], [check.slot for check in checks]
-    program = cache.program_for(nodes, *slots, shardings if any(shardings) else (), trace.device)
-    executable, compiles = program.executable, False
-    if executable is None:
-        if owner and program.is_worth_donating:
-            program.consumed |= {i: slot for i, slot in program.successors.items() if is_unheld(inputs, i)}
-        if compiles := cache.is_hot(program):
-            executable = Executable(program)
-    elif (settings.tier or settings.deterministic) and not cache.is_hot(program):
-        executable = None
-    surrendered = [] if executable or not owner else [i for i in program.overwritten if is_unheld(inputs, i)]
-
-    def run_and_bind() -> None:
-        if executable is None:
-            results = program.interpret(inputs, surrendered)
-        elif compiles:
-            # A program that fails, for want of memory say, does so the first time. Waiting keeps the trace for rescue.
-            results = jax.block_until_ready(executable.launch(inputs, owner))
-            program.executable = executable
-        else:
-            with counters.hitting:
-                results = executable.launch(inputs, owner)
-        if checks and (executable or results[-1].any()):
-            _thread.unchecked.append((results[-1], checks))
-        for value, data in zip(outputs, results, strict=False):
-            value.data, value.donatable, value.trace = data, executable is not None, None
-        if owner:
-            _thread.traces[trace.device] = Trace(trace.device)
-
-    try:
-        if surrendered or (executable and program.consumed):
-            uninterrupted(run_and_bind)
-        else:
-            run_and_bind()
-    except (MemoryError, jax.errors.JaxRuntimeError) as error:
-        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
-            raise OutOfMemoryError(f"out of memory on {trace.device}: {error}") from None
-        raise
-    note_flush(reason, program, compiles)

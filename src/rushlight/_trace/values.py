@@ -33,6 +33,11 @@ class Form(Enum):
     NUMBER = "number"  # A Python number; a program receives all of its numbers in two buffers.
     TRACER = "tracer"  # A stand-in made by the user's own JAX transformation.
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every view hashes a form.
+
+
+ARRAY, TRACER = Form.ARRAY, Form.TRACER  # For hot paths: naming an enum's member is slow before Python 3.12.
+
 
 class ArrayType:
     """All that is known of a value before it is computed."""
@@ -79,22 +84,22 @@ NUMBER_TYPES: dict[type, ArrayType] = {
     python_type: array_type((), _dtypes.as_dtype(python_type), CPU, Form.NUMBER)
     for python_type in (bool, int, float, complex)
 }
+FLOAT, INT = NUMBER_TYPES[float], NUMBER_TYPES[int]
 
 
 class Value:
     """Immutable contents.
 
-    A finished value has `data`: a `jax.Array`, or on CPU an ndarray that no user holds. A pending value has a `trace`
-    and a `slot` in it. A value on the meta device has neither.
+    A finished value has `data`: a `jax.Array`, or on CPU an ndarray that no user holds. A pending value has the
+    `trace` that will compute it. A value on the meta device has neither.
     """
 
-    __slots__ = ("__weakref__", "data", "donatable", "reused", "slot", "trace", "type")
-    slot: int
+    __slots__ = ("__weakref__", "data", "donatable", "reused", "trace", "type")
 
-    def __init__(self, type: ArrayType, data: Any = None) -> None:
+    def __init__(self, type: ArrayType, data: Any = None, trace: Trace | None = None) -> None:
         self.type = type
         self.data = data
-        self.trace: Trace | None = None
+        self.trace = trace
         self.donatable = False  # Whether `data` is a buffer that one of our programs made and nobody has borrowed.
         self.reused = False  # Whether `data` is an ndarray that a compiled program has already read.
 

@@ -21,7 +21,7 @@ from rushlight._trace.cost import Cost, elementwise_cost
 from rushlight._trace.interpreter import Interpreter
 from rushlight._trace.layout import Layout
 from rushlight._trace.signature import ArrayFunction, Signature, intern, recent
-from rushlight._trace.values import NUMBER_TYPES, ArrayType, Host, Value, is_exclusive
+from rushlight._trace.values import INT, ArrayType, Host, Value, is_exclusive
 
 
 class Window(NamedTuple):
@@ -250,7 +250,7 @@ def window_op(window: Window, source: ArrayType, update: ArrayType | None = None
     """Return the op that reads `window` of `source`, or writes `update` there, and the operands that it adds."""
     if not window.moves:
         return _fixed_window_op(window, source, update), []
-    return _window_op(window, source, update), [Value(NUMBER_TYPES[int], window.offset)]
+    return _window_op(window, source, update), [Value(INT, window.offset)]
 
 
 def _window_op(window: Window, source: ArrayType, update: ArrayType | None) -> Signature:
@@ -261,7 +261,7 @@ def _window_op(window: Window, source: ArrayType, update: ArrayType | None) -> S
     key = (WindowOp, source, update, order, layout.shape, layout.strides, kind, None if moves else offset, box is None)
     signature: Signature | None = recent.get(key)
     if signature is None:
-        operands = (source, *([update] if update else []), *([NUMBER_TYPES[int]] if moves else []))
+        operands = (source, *([update] if update else []), *([INT] if moves else []))
         signature = intern(key, WindowOp, operands, window, box, update is not None)
     return signature
 

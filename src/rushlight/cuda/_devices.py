@@ -9,7 +9,8 @@ import jax
 
 from rushlight import _device
 from rushlight._tensor import Tensor
-from rushlight._trace.recording import flush, raise_deferred_errors
+from rushlight._trace.checks import raise_deferred_errors
+from rushlight._trace.recording import flush
 
 
 def accelerator(device: Any) -> _device.device:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import overwrite, record_many, widened
 from rushlight._tensor import Tensor
 from rushlight.optim import _scalars
-from rushlight.optim._update import FirstOrder, Group, State, full_like, require_range
+from rushlight.optim._update import FirstOrder, Group, State, Updater, full_like, one_by_one, require_range
 from rushlight.optim.optimizer import ParamsT
 
 
@@ -72,7 +70,7 @@ class Adafactor(FirstOrder):
             shapes = {"row_var": (*batch, rows, 1), "col_var": (*batch, 1, columns)}
         return {"step": _scalars.scalar(0)} | {name: full_like(parameter, 0, shape) for name, shape in shapes.items()}
 
-    def _update(self, group: Group, step: float) -> Callable[[Tensor, State], None]:
+    def _update(self, group: Group, step: float) -> Updater:
         lr, (eps1, eps2) = group["lr"], group["eps"]
         rates = step ** group["beta2_decay"], min(lr, step**-0.5), 1 - lr * group["weight_decay"]
 
@@ -88,4 +86,4 @@ class Adafactor(FirstOrder):
             for target, result in zip(targets, results, strict=True):
                 overwrite(target, result)
 
-        return update
+        return one_by_one(update)

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from rushlight._base import overwrite, record_many, widened
 from rushlight._tensor import Tensor
-from rushlight.optim._update import FirstOrder, Group, State, full_like
+from rushlight.optim._update import FirstOrder, Group, State, Updater, full_like, one_by_one
 from rushlight.optim.optimizer import ParamsT
 
 _RATE_FACTORS: dict[str, Callable[[int, int], float]] = {
@@ -86,10 +86,10 @@ class Muon(FirstOrder):
             raise RuntimeError("Muon does not support complex parameters")
         return {"momentum_buffer": full_like(parameter)}
 
-    def _advance(self, parameter: Tensor, state: State, group: Group) -> float:
-        return _RATE_FACTORS[group["adjust_lr_fn"] or "original"](*parameter.shape)
+    def _advance(self, parameters: list[Tensor], states: list[State], group: Group) -> list[float]:
+        return [_RATE_FACTORS[group["adjust_lr_fn"] or "original"](*parameter.shape) for parameter in parameters]
 
-    def _update(self, group: Group, factor: float) -> Callable[[Tensor, State], None]:
+    def _update(self, group: Group, factor: float) -> Updater:
         if group["ns_steps"] >= 100 or len(group["ns_coefficients"]) != 3:
             raise ValueError("Muon needs three ns_coefficients and fewer than 100 ns_steps")
         lr, momentum = group["lr"], group["momentum"]
@@ -106,4 +106,4 @@ class Muon(FirstOrder):
             for target, result in zip(targets, results, strict=True):
                 overwrite(target, result)
 
-        return update
+        return one_by_one(update)

@@ -47,8 +47,17 @@ def put(state: dict[str, Any], name: str, number: float) -> None:
         state[name]._storage.value = _holding(number, value.type)
 
 
-def count_step(state: dict[str, Any]) -> float:
-    """Add one to `state["step"]`, and return it."""
-    count = get(state, "step") + 1
-    put(state, "step", count)
-    return count
+def count_steps(states: list[dict[str, Any]]) -> list[float]:
+    """Add one to each `state["step"]`, and return them. Most hold the very value that the one before held."""
+    counts = []
+    count, old, new = 0.0, None, None
+    for state in states:
+        step = state["step"]
+        if old and type(step) is Tensor and step._storage.value is old and step._window is None:
+            step._storage.value = new
+        else:
+            count, old = get(state, "step") + 1, _own_value(step)
+            put(state, "step", count)
+            new = state["step"]._storage.value
+        counts.append(count)
+    return counts

@@ -1,4 +1,4 @@
-"""The loop that the first-order optimizers share. It records one op for each parameter.
+"""The loop that the first-order optimizers share. It records one op for each group of parameters.
 
 Whatever can change between steps, such as the learning rate, is an operand of that op and so never recompiles it.
 """
@@ -6,26 +6,33 @@ Whatever can change between steps, such as the learning rate, is an operand of t
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain, compress, repeat
+from operator import attrgetter, eq
 from typing import Any
 
 from jax import Array, lax
 
 from rushlight._base import COMMON, filled, overwrite, with_layout_of
-from rushlight._base.reading import read
+from rushlight._base.reading import read_all
 from rushlight._base.recording import Pure, elementwise, run
-from rushlight._base.writing import store
+from rushlight._base.writing import store_all
 from rushlight._graph.modes import modes
 from rushlight._tensor import Tensor
+from rushlight._trace.composite import Composite, add_node
+from rushlight._trace.program import Node
 from rushlight._trace.recording import apply
-from rushlight._trace.signature import Signature, intern, recent
-from rushlight._trace.values import ArrayType, number_value
+from rushlight._trace.signature import Route, Signature, intern, recent
+from rushlight._trace.values import FLOAT, ArrayType, Value
 from rushlight.autograd.grad_mode import enable_grad
 from rushlight.optim import _scalars
 from rushlight.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
 
 Group = dict[str, Any]
 State = dict[str, Any]
+Updater = Callable[[list[Tensor], list[State]], None]
+
+_grad, _storage, _type = attrgetter("_grad"), attrgetter("_storage"), attrgetter("type")
 
 
 def full_like(parameter: Tensor, number: Any = 0, shape: tuple[int, ...] | None = None) -> Tensor:
@@ -67,36 +74,73 @@ class Update:
 
     def __init__(self, fn: Pure, buffers: Sequence[str], numbers: Sequence[Any], **static: Any) -> None:
         self.fn, self.buffers, self.numbers, self.static = fn, buffers, numbers, static
-        self.values = [] if modes.grad else list(map(number_value, numbers))
-        self.key = (Update, fn, *static.items(), *[value.type for value in self.values])
 
-    def __call__(self, parameter: Tensor, state: State) -> None:
+    def __call__(self, parameters: list[Tensor], states: list[State]) -> None:
+        if modes.grad or not self._record_together(parameters, states):
+            one_by_one(self._record)(parameters, states)
+
+    def _record(self, parameter: Tensor, state: State) -> None:
         targets = [parameter, *[state[name] for name in self.buffers]]
         tensors: list[Any] = [*targets, parameter._grad]
-        if modes.grad:
-            fn, static = self._rule(parameter._type, len(tensors))
-            results = run(elementwise, fn, COMMON, [*tensors, *self.numbers], static)
-            for target, result in zip(targets, results, strict=True):
-                overwrite(target, result)
-            return
-        values = list(map(read, tensors))
-        kinds = [value.type for value in values]
-        key = (self.key, *kinds)
-        signature = recent.get(key) or intern(key, self._signature, kinds)
-        for target, value in zip(targets, apply(signature, values + self.values), strict=True):
-            store(target, value)
+        fn, static = self._rule([tensor._type for tensor in tensors])
+        for target, result in zip(
+            targets, run(elementwise, fn, COMMON, [*tensors, *self.numbers], static), strict=True
+        ):
+            overwrite(target, result)
 
-    def _rule(self, kind: ArrayType, tensors: int) -> tuple[Pure, dict[str, Any]]:
-        if kind.dtype.is_complex:
-            return _complex_update, {"fn": self.fn, "tensors": tensors, **self.static}
-        return self.fn, self.static
+    def _record_together(self, parameters: list[Tensor], states: list[State]) -> bool:
+        """Record one op for all the parameters, unless they share memory, span devices or are traced."""
+        targets = parameters + [state[name] for name in self.buffers for state in states]
+        if len(set(map(_storage, targets))) < len(targets):
+            return False
+        values = read_all([*targets, *map(_grad, parameters)])
+        key = (Update, self.fn, len(parameters), *self.static.items(), *map(_type, values))
+        signature = recent.get(key) or intern(key, self._signature, list(map(_type, values)), len(parameters))
+        if type(signature) is not Composite:
+            return False
+        store_all(targets, apply(signature, [*values, *map(Value, repeat(FLOAT), map(float, self.numbers))]))
+        return True
 
-    def _signature(self, kinds: list[ArrayType]) -> Signature:
+    def _rule(self, kinds: Sequence[ArrayType]) -> tuple[Pure, dict[str, Any]]:
+        """Return the function and its static arguments, given the types of a parameter, its buffers and its grad."""
         for name, kind in zip([*self.buffers, "grad"], kinds[1:], strict=True):
             if (kind.shape, kind.dtype) != (kinds[0].shape, kinds[0].dtype):
                 raise RuntimeError(f"step: a parameter is {kinds[0]}, but its {name} is {kind}")
-        fn, static = self._rule(kinds[0], len(kinds))
-        return elementwise(fn, COMMON, kinds + [value.type for value in self.values], static)
+        if kinds[0].dtype.is_complex:
+            return _complex_update, {"fn": self.fn, "tensors": len(kinds), **self.static}
+        return self.fn, self.static
+
+    def _signature(self, kinds: list[ArrayType], count: int) -> Signature:
+        """Return one op for `count` parameters, or else the op of one that cannot join it."""
+        operands = kinds + [FLOAT] * len(self.numbers)
+        nodes: list[Node] = []
+        results = []
+        for first in range(count):
+            chosen = [*range(first, len(kinds), count), *range(len(kinds), len(operands))]
+            fn, static = self._rule(kinds[first::count])
+            given = tuple([operands[index] for index in chosen])
+            part = intern((Update, fn, given, *static.items()), elementwise, fn, COMMON, given, static)
+            if part.route is not Route.RECORD or part.device is not kinds[0].device:
+                return part
+            results.append(add_node(nodes, part, *[~index for index in chosen]))
+        slots = chain.from_iterable(zip(*results, strict=True))
+        return Composite("step", nodes, operands, dict(zip(slots, kinds, strict=False)), updates_operands=True)
+
+
+def one_by_one(update: Callable[[Tensor, State], None]) -> Updater:
+    """Return what applies `update` to each parameter in turn."""
+
+    def update_each(parameters: list[Tensor], states: list[State]) -> None:
+        for parameter, state in zip(parameters, states, strict=True):
+            update(parameter, state)
+
+    return update_each
+
+
+def _with_numbers(group: Group) -> Group:
+    """Return a group with the tensors among its options read."""
+    nested = compress(group.items(), map(isinstance, group.values(), repeat((Tensor, tuple))))
+    return group | {name: _plain(option) for name, option in nested}
 
 
 def _plain(option: Any) -> Any:
@@ -147,23 +191,16 @@ class FirstOrder(Optimizer):
         """Update every parameter that has a gradient, then flush. Return the loss of `closure` if one is given."""
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
-            self._step_group(
-                {
-                    name: _plain(option) if isinstance(option, (Tensor, tuple)) else option
-                    for name, option in group.items()
-                }
-            )
+            self._step_group(_with_numbers(group))
         return loss
 
     def _step_group(self, group: Group) -> None:
-        updates: dict[Hashable, Callable[[Tensor, State], None]] = {}
-        for parameter in group["params"]:
-            if parameter._grad is not None:
-                state = self._state_of(parameter, group)
-                stage = self._advance(parameter, state, group)
-                if stage not in updates:
-                    updates[stage] = self._update(group, stage)
-                updates[stage](parameter, state)
+        parameters = [parameter for parameter in group["params"] if parameter._grad is not None]
+        states = [self.state.get(parameter) or self._state_of(parameter, group) for parameter in parameters]
+        stages = self._advance(parameters, states, group)
+        for stage in dict.fromkeys(stages):
+            chosen = list(map(eq, stages, repeat(stage)))
+            self._update(group, stage)(list(compress(parameters, chosen)), list(compress(states, chosen)))
 
     def _state_of(self, parameter: Tensor, group: Group) -> State:
         state: State = self.state[parameter]
@@ -178,10 +215,10 @@ class FirstOrder(Optimizer):
     def _initial_state(self, parameter: Tensor, group: Group) -> State:
         return {"step": _scalars.scalar(0), **{name: full_like(parameter) for name in self._buffers(group)}}
 
-    def _advance(self, parameter: Tensor, state: State, group: Group) -> Any:
-        """Move the state's scalars on by one step, and return all that `_update` needs to know of them."""
-        return _scalars.count_step(state)
+    def _advance(self, parameters: list[Tensor], states: list[State], group: Group) -> list[Any]:
+        """Move each state's scalars on by one step, and return all that `_update` needs to know of them."""
+        return _scalars.count_steps(states)
 
-    def _update(self, group: Group, stage: Any, /) -> Callable[[Tensor, State], None]:
-        """Return what updates a parameter for which `_advance` gave `stage`."""
+    def _update(self, group: Group, stage: Any, /) -> Updater:
+        """Return what updates the parameters for which `_advance` gave `stage`."""
         raise NotImplementedError

@@ -56,11 +56,12 @@ class ASGD(FirstOrder):
         scalars = {"step": 0, "eta": float(group["lr"]), "mu": 1}
         return {name: _scalars.scalar(number) for name, number in scalars.items()} | {"ax": full_like(parameter)}
 
-    def _advance(self, parameter: Tensor, state: State, group: Group) -> tuple[float, float]:
-        rates = _scalars.get(state, "eta"), _scalars.get(state, "mu")
-        step, lr = _scalars.count_step(state), float(group["lr"])
-        _scalars.put(state, "eta", lr / (1 + group["lambd"] * lr * step) ** group["alpha"])
-        _scalars.put(state, "mu", 1 / max(1, step - group["t0"]))
+    def _advance(self, parameters: list[Tensor], states: list[State], group: Group) -> list[tuple[float, float]]:
+        rates, lr = [], float(group["lr"])
+        for state, step in zip(states, _scalars.count_steps(states), strict=True):
+            rates.append((_scalars.get(state, "eta"), _scalars.get(state, "mu")))
+            _scalars.put(state, "eta", lr / (1 + group["lambd"] * lr * step) ** group["alpha"])
+            _scalars.put(state, "mu", 1 / max(1, step - group["t0"]))
         return rates
 
     def _update(self, group: Group, rates: tuple[float, float]) -> Update:

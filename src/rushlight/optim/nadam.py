@@ -65,11 +65,13 @@ class NAdam(FirstOrder):
     def _initial_state(self, parameter: Tensor, group: Group) -> State:
         return {"step": None, "mu_product": _scalars.scalar(1)} | super()._initial_state(parameter, group)
 
-    def _advance(self, parameter: Tensor, state: State, group: Group) -> tuple[float, float]:
-        step = _scalars.count_step(state)
-        product = _scalars.get(state, "mu_product") * float(_momentum(group, step))
-        _scalars.put(state, "mu_product", product)
-        return step, product
+    def _advance(self, parameters: list[Tensor], states: list[State], group: Group) -> list[tuple[float, float]]:
+        stages = []
+        for state, step in zip(states, _scalars.count_steps(states), strict=True):
+            product = _scalars.get(state, "mu_product") * float(_momentum(group, step))
+            _scalars.put(state, "mu_product", product)
+            stages.append((step, product))
+        return stages
 
     def _update(self, group: Group, stage: tuple[float, float]) -> Update:
         (step, product), (beta1, beta2), (decay, static) = stage, group["betas"], decay_of(group)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 from jax import Array
@@ -69,9 +70,9 @@ class SGD(FirstOrder):
     def _state_of(self, parameter: Tensor, group: Group) -> State:
         return self.state[parameter] if group["momentum"] != 0 else {}
 
-    def _advance(self, parameter: Tensor, state: State, group: Group) -> bool:
-        starts = group["momentum"] != 0 and state.get("momentum_buffer") is None
-        if starts:
+    def _advance(self, parameters: list[Tensor], states: list[State], group: Group) -> list[bool]:
+        starts = [group["momentum"] != 0 and state.get("momentum_buffer") is None for state in states]
+        for parameter, state in compress(zip(parameters, states, strict=True), starts):
             state["momentum_buffer"] = full_like(parameter)
         return starts
 

@@ -14,7 +14,8 @@ from rushlight._base.state import window_of
 from rushlight._device import CPU
 from rushlight._graph.modes import modes
 from rushlight._trace import xla
-from rushlight._trace.recording import finish, raise_deferred_errors
+from rushlight._trace.checks import raise_deferred_errors
+from rushlight._trace.recording import finish
 from rushlight._trace.transforms import Batched
 from rushlight._trace.values import Host
 from rushlight._trace.windows import host_window

@@ -145,11 +145,6 @@ def _backward(
     backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
 
-def _accumulate(self: Tensor, gradient: Gradient) -> None:
-    if self._edge is not None:
-        accumulate(self, gradient)
-
-
 def _recorded(self: Tensor, action: str) -> Edge:
     edge = edge_of(self)
     if edge is None:
@@ -215,7 +210,7 @@ class GradientMethods:
     grad_fn = property(_grad_fn)
     output_nr = property(_output_nr)
     backward = _backward
-    _accumulate = _accumulate
+    _accumulate = accumulate
     register_hook = _register_hook
     register_post_accumulate_grad_hook = _register_post_accumulate_grad_hook
     retain_grad = _retain_grad

@@ -39,9 +39,8 @@ def part(input: Tensor, name: str, dim: int, start: int, length: int, moves: boo
     """Return the view of `length` places from `start` along `dim`, all of which the caller has checked."""
 
     def place(layout: Layout) -> tuple[Layout, int]:
-        return strided((*layout.shape[:dim], length, *layout.shape[dim + 1 :]), layout.strides), start * layout.strides[
-            dim
-        ]
+        shape, strides = layout.shape, layout.strides
+        return strided((*shape[:dim], length, *shape[dim + 1 :]), strides), start * strides[dim]
 
     return view_of(input, name, place, moves)
 

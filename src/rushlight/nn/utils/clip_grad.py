@@ -12,9 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight import _dtypes
-from rushlight._base import cast, filled, record, record_many
-from rushlight._base.reading import read
-from rushlight._base.writing import store
+from rushlight._base import cast, filled, record
+from rushlight._base.writing import update_all
 from rushlight._device import CPU
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
@@ -67,8 +66,7 @@ def _by_device(tensors: list[Tensor]) -> list[list[Tensor]]:
 def _scale(grads: list[Tensor], max_norm: float, total_norm: Tensor) -> None:
     for group in _by_device(grads):
         norm = total_norm if total_norm.device is group[0].device else total_norm.to(group[0].device)
-        for grad, clipped in zip(group, record_many(_clip, *group, norm, float(max_norm)), strict=True):
-            store(grad, read(clipped))
+        update_all(_clip, group, norm, float(max_norm))
 
 
 @no_grad()

@@ -1,0 +1,51 @@
+"""Errors that depend on values. A program returns a flag for each, and the thread's next read raises the first."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from typing import Any, NamedTuple
+
+from rushlight._errors import Line, user_line
+from rushlight._trace.transforms import innermost_batch
+from rushlight._trace.values import Form, Value, to_numpy
+
+
+class Check(NamedTuple):
+    """An error to raise if a pending boolean turns out true."""
+
+    slot: int
+    error: type[Exception]
+    message: str
+    line: Line
+
+
+class _Reported(threading.local):
+    def __init__(self) -> None:
+        self.flags: deque[tuple[Any, list[Check]]] = deque()
+
+
+reported = _Reported()
+"""What this thread's programs have returned for their checks, and nobody has looked at yet."""
+
+
+def defer_check(failed: Value, error: type[Exception], message: str) -> None:
+    """Raise `error` at this thread's next read, if the 0-d boolean `failed` turns out true."""
+    while batch := innermost_batch((failed,)):
+        failed = batch.any(failed)
+    if failed.trace is not None:
+        failed.trace.checks.append(Check(failed.trace.slot_of(failed), error, message, user_line()))
+    elif failed.type.form is Form.ARRAY and failed.data is not None and failed.data:
+        raise error(message)
+
+
+def raise_deferred_errors(keep: int = 0) -> None:
+    """Raise the first error that this thread's programs have reported, leaving the latest `keep` unexamined."""
+    waiting = reported.flags
+    while len(waiting) > keep:
+        flags, checks = waiting.popleft()
+        flags = to_numpy(flags)
+        if flags.any():
+            waiting.clear()
+            check = checks[flags.argmax()]
+            raise check.error(f"{check.message} (found after the call, which was at {check.line})")
