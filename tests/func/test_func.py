@@ -1,8 +1,11 @@
+import collections
 import copy
+import importlib
 
 import pytest
 
 import rushlight
+from rushlight._trace import signature
 from tests.harness import Case, assert_matches_pytorch, floats, ints
 from tests.ops.batching.test_mapping import square_function, through_a_view
 
@@ -68,6 +71,18 @@ def under_no_grad(t, x):
         return t.func.grad_and_value(lambda a: (a * x).sin().sum())(x)
 
 
+def registered(t, x):
+    class Box:
+        def __init__(self, *items):
+            self.items = items
+
+    pytree = importlib.import_module(f"{t.__name__}.utils._pytree")
+    pytree.register_pytree_node(Box, lambda box: (list(box.items), None), lambda items, _: Box(*items))
+    slope = t.func.grad(lambda box: box.items[0].dot(box.items[1][0].sin()))
+    first, second = t.vmap(slope)(Box(x, collections.deque([x * 2]))).items
+    return first, type(second).__name__, *second
+
+
 def two(a, b):
     return (a @ b["w"]).sin(), a.sum() * b["w"]
 
@@ -117,6 +132,8 @@ CASES = {
     "batch-norm-with-statistics": Case(
         lambda t, x: t.vmap(t.nn.BatchNorm1d(3))(x), floats(2, 4, 3), raises=RuntimeError
     ),
+    "registered-container": Case(registered, X),
+    "jacrev-of-integers": Case(lambda t, x: t.func.jacrev(t.argmax)(x), X, raises=RuntimeError),
     "grad-of-a-vector": Case(lambda t, x: t.func.grad(t.sin)(x), X, raises=RuntimeError),
     "grad-by-integers": Case(lambda t, n: t.func.grad(lambda n: n.sum() * 0.5)(n), ints(2), raises=RuntimeError),
     "argnums-out-of-range": Case(lambda t, x: t.func.grad(t.sum, 1)(x), X, raises=RuntimeError),
@@ -136,8 +153,16 @@ def test_a_loop_of_per_sample_gradients_settles_into_one_program():
         x, y = rushlight.randn(8, 3), rushlight.randint(2, (8,))
         return sum(gradient.sum() for gradient in per_sample(rushlight, model, x, y).values()).item()
 
+    signature.recent.clear()  # It empties itself when full, which earlier tests could bring about between the steps.
     step()
     before = rushlight.metrics()
     step()
     counts = {name: rushlight.metrics()[name] - before[name] for name in ("flushes", "tracings", "compilations")}
     assert counts == {"flushes": 1, "tracings": 0, "compilations": 0}
+
+
+def test_a_subclass_of_a_container_needs_no_registering():
+    class Named(dict): ...
+
+    slopes = rushlight.func.grad(lambda named: named["x"] * 3)(Named(x=rushlight.ones(())))
+    assert type(slopes) is Named and slopes["x"].item() == 3

@@ -49,6 +49,11 @@ def _require_real(name: str, tensors: Sequence[Tensor]) -> None:
         raise RuntimeError(f"{name}: Expected all inputs and outputs to be real but got a complex tensor")
 
 
+def _require_inexact(name: str, outputs: Sequence[Tensor]) -> None:
+    if not all(output.is_floating_point() or output.is_complex() for output in outputs):
+        raise RuntimeError(f"{name}: all outputs of the function must be floating-point or complex Tensors")
+
+
 def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """Return a function that gives the gradient of the scalar `func`, and what `func` returns."""
 
@@ -79,8 +84,7 @@ def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
     """Return `func(*primals)`, and a function from the gradient of that to the gradients of `primals`."""
     tape = Tape("vjp", func, primals, has_aux)
-    if not all(output.is_floating_point() or output.is_complex() for output in tape.outputs):
-        raise RuntimeError("vjp: all outputs of the function must be floating-point or complex Tensors")
+    _require_inexact("vjp", tape.outputs)
 
     def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         """Return the gradients of the primals. The graph lasts as long as this function does."""
@@ -114,6 +118,7 @@ def jacrev(func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk
         of_chosen, chosen = _chosen(func, argnums, args, kwargs)
         tape = Tape("jacrev", of_chosen, (chosen,), has_aux)
         _require_real("jacrev", tape.inputs + tape.outputs)
+        _require_inexact("jacrev", tape.outputs)
         rows = vmap(lambda seeds: tape.pull(seeds, modes.grad), chunk_size=chunk_size)(basis(tape.outputs))
         by_output = zip(*[blocks(stacked, tape.outputs) for stacked in rows], strict=True)
         jacobian = rebuild(tape.returned, [rebuild(chosen, row) for row in by_output])

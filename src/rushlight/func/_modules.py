@@ -27,9 +27,8 @@ def functional_call(
     if not isinstance(tensors, dict):
         if not isinstance(tensors, Sequence) or not all(isinstance(part, Mapping) for part in tensors):
             raise ValueError(f"functional_call: expected a dict or a sequence of dicts, got {type(tensors).__name__}")
-        if repeated := [
-            name for name, count in Counter(name for part in tensors for name in part).items() if count > 1
-        ]:
+        counts = Counter(name for part in tensors for name in part)
+        if repeated := [name for name in counts if counts[name] > 1]:
             raise ValueError(f"functional_call: {repeated} appeared in multiple dictionaries")
         tensors = {name: tensor for part in tensors for name, tensor in part.items()}
     return stateless.functional_call(module, tensors, args, kwargs, tie_weights=tie_weights, strict=strict)

@@ -51,7 +51,6 @@ class Tape:
 
     def __init__(self, name: str, func: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> None:
         self._start, self._recording = present_age(), modes.grad
-        self.primals = primals
         self.inputs = [_watched(tensor) for tensor in tensors_of(primals, f"{name}: each differentiated argument")]
         with enable_grad():
             # The function gets aliases, so that writing to one does not move the node that is differentiated.

@@ -1,23 +1,21 @@
-"""Nests of containers. Unlike in JAX's pytrees, a dictionary keeps its order, and `None` and tensors are leaves."""
+"""PyTorch's interface to nests of containers. A class registered here is a container to `vmap` and `func` too."""
 
 from __future__ import annotations
 
-import collections
 import itertools
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, get_origin
+
+from rushlight._trees import CONTAINERS, MAPPINGS, NodeDef, container_type, dict_flatten, dict_unflatten
 
 PyTree = Any
 Context = Any
 IsLeaf = Callable[[Any], bool] | None
 
-
-class NodeDef(NamedTuple):
-    """How to take one type of container apart and put it together."""
-
-    flatten_fn: Callable[[Any], tuple[Iterable[Any], Context]]
-    unflatten_fn: Callable[[list[Any], Context], Any]
+# The names by which libraries import these.
+SUPPORTED_NODES, _dict_flatten, _dict_unflatten = CONTAINERS, dict_flatten, dict_unflatten
 
 
 @dataclass(frozen=True)
@@ -27,32 +25,8 @@ class MappingKey:
     key: Any
 
 
-def _dict_flatten(d: dict[Any, Any]) -> tuple[list[Any], Context]:
-    return list(d.values()), list(d)
-
-
 def _dict_flatten_with_keys(d: dict[Any, Any]) -> tuple[list[tuple[MappingKey, Any]], Context]:
     return [(MappingKey(key), value) for key, value in d.items()], list(d)
-
-
-def _dict_unflatten(values: Iterable[Any], context: Context) -> dict[Any, Any]:
-    return dict(zip(context, values, strict=True))
-
-
-SUPPORTED_NODES: dict[Any, NodeDef] = {
-    tuple: NodeDef(lambda items: (items, None), lambda items, _: tuple(items)),
-    list: NodeDef(lambda items: (items, None), lambda items, _: items),
-    dict: NodeDef(_dict_flatten, _dict_unflatten),
-    collections.namedtuple: NodeDef(lambda items: (items, type(items)), lambda items, kind: kind._make(items)),
-    collections.deque: NodeDef(lambda items: (items, items.maxlen), collections.deque),
-    collections.OrderedDict: NodeDef(
-        _dict_flatten, lambda values, keys: collections.OrderedDict(_dict_unflatten(values, keys))
-    ),
-    collections.defaultdict: NodeDef(
-        lambda d: (d.values(), (d.default_factory, list(d))),
-        lambda values, context: collections.defaultdict(context[0], _dict_unflatten(values, context[1])),
-    ),
-}
 
 
 def register_pytree_node(
@@ -76,8 +50,8 @@ class TreeSpec:
     """A nest without its leaves. A leaf's type is `None`."""
 
     type: Any
-    context: Context
-    children_specs: list[TreeSpec]
+    context: Context = field(hash=False)
+    children_specs: list[TreeSpec] = field(hash=False)
 
     @property
     def num_leaves(self) -> int:
@@ -92,15 +66,23 @@ class TreeSpec:
         """Return the parts of `tree` that stand where this nest has leaves."""
         if self.is_leaf():
             return [tree]
-        if _container_type(tree) is not self.type:
-            raise ValueError(f"Node type mismatch; expected {self.type}, but got {type(tree)}.")
-        if self.type is dict and tree.keys() == set(self.context):
-            tree = {key: tree[key] for key in self.context}
-        children, context = SUPPORTED_NODES[self.type].flatten_fn(tree)
-        if context != self.context:
-            raise ValueError(f"Node context mismatch; expected {self.context}, but got {context}.")
-        pairs = zip(self.children_specs, children, strict=True)
+        pairs = zip(self.children_specs, self._children_of(tree), strict=True)
         return [part for spec, child in pairs for part in spec.flatten_up_to(child)]
+
+    def _children_of(self, tree: PyTree) -> Iterable[Any]:
+        """Return the children of a container like this one. Dictionaries need only have the same keys."""
+        kind = container_type(tree)
+        if kind in MAPPINGS and self.type in MAPPINGS:
+            keys = self.context[1] if self.type is defaultdict else self.context
+            if tree.keys() != set(keys):
+                raise ValueError(f"Node keys mismatch; expected {keys}, but got {list(tree)}.")
+            return [tree[key] for key in keys]
+        if kind is not self.type:
+            raise ValueError(f"Node type mismatch; expected {self.type}, but got {type(tree)}.")
+        children, context = SUPPORTED_NODES[kind].flatten_fn(tree)
+        if context != self.context and kind is not deque:
+            raise ValueError(f"Node context mismatch; expected {self.context}, but got {context}.")
+        return children
 
     def unflatten(self, leaves: Iterable[Any]) -> PyTree:
         """Return the nest with these leaves."""
@@ -116,15 +98,9 @@ class TreeSpec:
         return SUPPORTED_NODES[self.type].unflatten_fn(children, self.context)
 
 
-def _container_type(tree: PyTree) -> Any:
-    if type(tree) in SUPPORTED_NODES:
-        return type(tree)
-    return collections.namedtuple if isinstance(tree, tuple) and hasattr(tree, "_make") else None
-
-
 def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
     """Return a nest's leaves, and what `tree_unflatten` needs to put them back."""
-    kind = _container_type(tree)
+    kind = container_type(tree)
     if kind is None or (is_leaf is not None and is_leaf(tree)):
         return [tree], TreeSpec(None, None, [])
     children, context = SUPPORTED_NODES[kind].flatten_fn(tree)
@@ -153,6 +129,12 @@ def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: Is
     return spec.unflatten(itertools.starmap(func, zip(leaves, *map(spec.flatten_up_to, rests), strict=True)))
 
 
-def tree_map_only(type_or_types: Any, /, func: Callable[[Any], Any], tree: PyTree, is_leaf: IsLeaf = None) -> PyTree:
-    """Like `tree_map`, but leaves of other types stay as they are."""
-    return tree_map(lambda leaf: func(leaf) if isinstance(leaf, type_or_types) else leaf, tree, is_leaf=is_leaf)
+def tree_map_only(type_or_pred: Any, /, func: Callable[[Any], Any], tree: PyTree, is_leaf: IsLeaf = None) -> PyTree:
+    """Like `tree_map`, but only for the leaves of these types, or for those that pass this test."""
+    is_test = callable(type_or_pred) and not isinstance(type_or_pred, type) and not get_origin(type_or_pred)
+
+    def mapped(leaf: Any) -> Any:
+        chosen = type_or_pred(leaf) if is_test else isinstance(leaf, type_or_pred)
+        return func(leaf) if chosen else leaf
+
+    return tree_map(mapped, tree, is_leaf=is_leaf)
