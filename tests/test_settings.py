@@ -1,9 +1,21 @@
+import numpy as np
 import pytest
+import torch
 
 import rushlight as rl
 from rushlight._base import precision
 from rushlight._trace import settings
 from tests.harness import Case, assert_matches_pytorch, floats
+
+
+@pytest.fixture(autouse=True)
+def _defaults_afterwards():
+    """Keep a case that fails halfway from changing what later tests see."""
+    yield
+    for t in (rl, torch):
+        t.set_default_dtype(t.float32)
+        t.use_deterministic_algorithms(False)
+        t.set_float32_matmul_precision("highest")
 
 
 def versions(t):
@@ -39,7 +51,7 @@ def preferences(t):
     t.backends.cuda.enable_flash_sdp(False)
     kernels = t.backends.cuda.flash_sdp_enabled(), t.backends.cuda.math_sdp_enabled()
     t.backends.cuda.enable_flash_sdp(True)
-    t.set_num_threads(1)
+    t.set_num_threads(np.int64(1))
     return inside, t.backends.cudnn.benchmark, t.backends.cudnn.version(), kernels, t.get_num_threads()
 
 
@@ -47,7 +59,7 @@ def default_type(t):
     t.set_default_tensor_type("torch.DoubleTensor")
     made = t.ones(1)
     t.set_default_tensor_type(t.FloatTensor)
-    return made, [t.typename(item) for item in (made, 1, len, Case, Case(len))]
+    return made, [t.typename(item) for item in (made, 1, len, Case, Case(len), t.Tensor, t.nn.ReLU())]
 
 
 def scripted(t, x):
@@ -70,6 +82,7 @@ CASES = {
     "scripted": Case(scripted, floats(2, 3)),
     "assert": Case(lambda t: t._assert(t.tensor(0), "no"), raises=AssertionError),
     "check": Case(lambda t: t._check(False, lambda: "no"), raises=RuntimeError),
+    "fractional-debug-mode": Case(lambda t: t.set_deterministic_debug_mode(1.5), raises=TypeError),
     "no-threads": Case(lambda t: t.set_num_threads(0), raises=RuntimeError),
     "integer-default-type": Case(lambda t: t.set_default_tensor_type(t.LongTensor), raises=TypeError),
 }
@@ -81,9 +94,7 @@ def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
 
 
-def test_settings_reach_the_engine(monkeypatch):
-    monkeypatch.setattr(settings, "deterministic", False)
-    monkeypatch.setattr("rushlight._base.arrays.matmul_precision", "highest")
+def test_settings_reach_the_engine():
     rl.use_deterministic_algorithms(True)
     rl.backends.cuda.matmul.fp32_precision = "tf32"
     assert settings.deterministic and precision().name == "HIGH"

@@ -12,6 +12,10 @@ from rushlight import return_types as return_types
 from rushlight import signal as signal
 from rushlight import special as special
 from rushlight import utils as utils
+from rushlight._assertions import _assert as _assert
+from rushlight._assertions import _check as _check
+from rushlight._assertions import _check_with as _check_with
+from rushlight._assertions import typename as typename
 from rushlight._device import device as device
 from rushlight._device import get_default_device as get_default_device
 from rushlight._device import set_default_device as set_default_device
@@ -73,9 +77,6 @@ from rushlight._ops.reduction.public import *
 from rushlight._ops.spatial.public import *
 from rushlight._ops.spectral.public import *
 from rushlight._ops.storing.public import *
-from rushlight._settings import _assert as _assert
-from rushlight._settings import _check as _check
-from rushlight._settings import _check_with as _check_with
 from rushlight._settings import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
 from rushlight._settings import get_deterministic_debug_mode as get_deterministic_debug_mode
 from rushlight._settings import get_float32_matmul_precision as get_float32_matmul_precision
@@ -90,7 +91,6 @@ from rushlight._settings import set_float32_matmul_precision as set_float32_matm
 from rushlight._settings import set_flush_denormal as set_flush_denormal
 from rushlight._settings import set_num_interop_threads as set_num_interop_threads
 from rushlight._settings import set_num_threads as set_num_threads
-from rushlight._settings import typename as typename
 from rushlight._settings import use_deterministic_algorithms as use_deterministic_algorithms
 from rushlight._shapes import Size as Size
 from rushlight._tensor import Tensor as Tensor

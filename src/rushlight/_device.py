@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import os
+import re
 import threading
 from typing import Any
 
@@ -26,17 +28,20 @@ class device:
         key = _parse(type, index)
         if key not in _interned:
             self = object.__new__(cls)
-            self.type, self.index = key
+            object.__setattr__(self, "type", key[0])
+            object.__setattr__(self, "index", key[1])
             _interned.setdefault(key, self)
         return _interned[key]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a device's '{name}' is not writable; make another device")
 
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
     def __repr__(self) -> str:
-        return (
-            f"device(type='{self.type}')" if self.index is None else f"device(type='{self.type}', index={self.index})"
-        )
+        index = "" if self.index is None else f", index={self.index}"
+        return f"device(type='{self.type}'{index})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (self.type,) if self.index is None else (self.type, self.index)
@@ -49,21 +54,29 @@ class device:
         choice.entered.pop()
 
 
-def _parse(spec: Any, index: int | None) -> tuple[str, int | None]:
+def _is_index(item: Any) -> bool:
+    return isinstance(item, numbers.Integral) and not isinstance(item, bool)
+
+
+def _parse(spec: Any, index: Any) -> tuple[str, int | None]:
+    if index is not None and not (isinstance(spec, str) and _is_index(index)):
+        raise TypeError(f"device: expected a type's name and an integer index, got {spec!r} and {index!r}")
     if isinstance(spec, device):
         return spec.type, spec.index
-    if isinstance(spec, int):
-        spec, index = "cuda", spec
     if not isinstance(spec, str):
-        raise TypeError(f"device: expected a string, an index or a device, got {type(spec).__name__}")
+        if not _is_index(spec):
+            raise TypeError(f"device: expected a string, an index or a device, got {type(spec).__name__}")
+        spec, index = "cuda", spec
     kind, colon, number = spec.partition(":")
     if kind not in _TYPES:
         raise RuntimeError(f"Expected one of {', '.join(_TYPES)} device type at start of device string: {spec}")
-    if colon and (not number.isdigit() or index is not None):
-        raise RuntimeError(f"Invalid device string: '{spec}'")
+    if colon:
+        if index is not None or not re.fullmatch("0|[1-9][0-9]*", number):
+            raise RuntimeError(f"Invalid device string: '{spec}'")
+        return kind, int(number)
     if index is not None and index < 0:
         raise RuntimeError(f"Device index must not be negative, got {index}")
-    return kind, int(number) if colon else index
+    return kind, None if index is None else int(index)
 
 
 class _Choice(threading.local):
@@ -77,6 +90,7 @@ class _Choice(threading.local):
 choice = _Choice()
 CPU = device("cpu")
 META = device("meta")
+_CURRENT_ACCELERATOR = device("cuda")
 _default = CPU
 
 moves_implicitly = False
@@ -97,7 +111,10 @@ def get_default_device() -> device:
 def set_default_device(device: Any) -> None:
     """Choose the device that factories use when they are given none; `None` restores the CPU."""
     global _default
-    _default = CPU if device is None else resolve(device)
+    place = CPU if device is None else resolve(device)
+    # An accelerator named without an index goes on meaning whichever is current.
+    follows_current = place.type == "cuda" and _parse(device, None)[1] is None
+    _default = _CURRENT_ACCELERATOR if follows_current else place
 
 
 def resolve(spec: Any) -> device:

@@ -1,7 +1,8 @@
-"""Process-wide settings, and the small utilities that PyTorch keeps at its top level."""
+"""The process-wide settings that PyTorch keeps at its top level."""
 
 from __future__ import annotations
 
+import numbers
 import os
 import warnings
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 from rushlight import _device, _dtypes
 from rushlight._base import arrays
 from rushlight._ops.core.lifecycle import LEGACY_TYPES, LegacyType
-from rushlight._tensor import Tensor
 from rushlight._trace import settings
 
 _DEBUG_MODES = ("default", "warn", "error")
@@ -37,6 +37,8 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
 
 def set_deterministic_debug_mode(debug_mode: int | str) -> None:
     """Set `use_deterministic_algorithms` by level: "default", "warn" or "error", or their position."""
+    if not isinstance(debug_mode, (int, str)):
+        raise TypeError(f"set_deterministic_debug_mode: expected a str or an int, got {type(debug_mode).__name__}")
     if debug_mode not in (*_DEBUG_MODES, 0, 1, 2):
         raise RuntimeError(f"set_deterministic_debug_mode: expected one of {_DEBUG_MODES}, got {debug_mode!r}")
     use_deterministic_algorithms(debug_mode not in ("default", 0), warn_only=debug_mode in ("warn", 1))
@@ -61,9 +63,9 @@ def get_float32_matmul_precision() -> str:
 
 
 def _note_threads(setter: str, count: int) -> None:
-    if not isinstance(count, int) or count < 1:
+    if not isinstance(count, numbers.Integral) or count < 1:
         raise RuntimeError(f"{setter} expects a positive integer, got {count!r}")
-    _threads[setter] = count
+    _threads[setter] = int(count)
 
 
 def set_num_threads(count: int, /) -> None:
@@ -97,32 +99,7 @@ def set_default_tensor_type(t: Any, /) -> None:
         t = LEGACY_TYPES.get(t, t)
     if not isinstance(t, LegacyType):
         raise TypeError(f"set_default_tensor_type: expected a type such as torch.FloatTensor, got {t!r}")
-    place = _device.resolve("cuda" if t.is_cuda else "cpu")
+    place = "cuda" if t.is_cuda else "cpu"
+    _device.resolve(place)  # Fail before either default has changed.
     _dtypes.set_default_dtype(t.dtype)
     _device.set_default_device(place)
-
-
-def typename(obj: Any, /) -> str:
-    """Return the legacy type of a tensor, or the dotted name of anything else."""
-    if isinstance(obj, Tensor):
-        return str(obj.type())
-    named = obj if hasattr(obj, "__qualname__") else type(obj)
-    module = getattr(named, "__module__", None)
-    return named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"
-
-
-def _assert(condition: Any, message: str) -> None:
-    """Raise `AssertionError` unless `condition` holds."""
-    if not condition:
-        raise AssertionError(message)
-
-
-def _check(cond: Any, message: Any = None) -> None:
-    """Raise `RuntimeError`, with the text that the callable `message` returns, unless `cond` holds."""
-    _check_with(RuntimeError, cond, message)
-
-
-def _check_with(error_type: type[Exception], cond: Any, message: Any) -> None:
-    """Raise `error_type`, with the text that the callable `message` returns, unless `cond` holds."""
-    if not cond:
-        raise error_type(message() if message else "a checked condition does not hold")

@@ -13,6 +13,11 @@ def check_choosing():
     with cuda.device("cuda:1"):
         second = cuda.LongTensor([1])
     assert second.device == rl.device("cuda:1") and cuda.current_device() == 0
+    for default, index in {"cuda:0": 0, "cuda": 1}.items():
+        rl.set_default_device(default)
+        with cuda.device(1):
+            assert rl.ones(1).device == rl.get_default_device() == rl.device("cuda", index)
+    rl.set_default_device(None)
     with cuda.device_of(second):
         assert accelerator.current_device_index() == 1
     assert isinstance(second, cuda.LongTensor) and not isinstance(second, rl.LongTensor)

@@ -1,12 +1,10 @@
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import rushlight as rl
 from tests.harness import Case, assert_matches_pytorch
+from tests.processes import succeeds
 
 
 def boilerplate(t):
@@ -30,11 +28,8 @@ def test_what_needs_an_accelerator_says_how_to_get_one(name):
 def test_ranges_nest():
     nvtx = rl.cuda.nvtx
     assert [nvtx.range_push("outer"), nvtx.range_push("inner"), nvtx.range_pop(), nvtx.range_pop()] == [0, 1, 1, 0]
+    assert nvtx.range_pop() == -1 and nvtx.range("layer {}", 1)(abs)(-2) == 2
 
 
-def test_with_two_accelerators():
-    settings = {"RUSHLIGHT_SIMULATED_DEVICES": "2", "PYTHONPATH": str(Path(rl.__file__).parent.parent)}
-    settings["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Each program runs once, so compiling is the cost.
-    script = Path(__file__).with_name("on_accelerator.py")
-    run = subprocess.run([sys.executable, script], env=os.environ | settings, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+def test_with_two_accelerators(tmp_path):
+    succeeds(Path(__file__).with_name("on_accelerator.py"), cache=tmp_path, devices=2)

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from tests.harness import Case, assert_matches_pytorch
+
+
+def spellings(t):
+    made = [t.device("cpu"), t.device("xla:10"), t.device("xla", np.int64(3)), t.device(t.device("xla", 3))]
+    return [(str(one), repr(one), one.type, type(one.index)) for one in made], made[2] == made[3]
+
+
+CASES = {
+    "spellings": Case(spellings),
+    "unknown-type": Case(lambda t: t.device("abacus"), raises=RuntimeError),
+    "padded-index": Case(lambda t: t.device("cuda:01"), raises=RuntimeError),
+    "superscript-index": Case(lambda t: t.device("cuda:²"), raises=RuntimeError),
+    "negative-index": Case(lambda t: t.device("cuda", -1), raises=RuntimeError),
+    "two-indices": Case(lambda t: t.device("cuda:0", 1), raises=RuntimeError),
+    "index-after-a-number": Case(lambda t: t.device(0, 1), raises=TypeError),
+    "index-after-a-device": Case(lambda t: t.device(t.device("cuda"), 1), raises=TypeError),
+    "fractional-index": Case(lambda t: t.device("cpu", 1.5), raises=TypeError),
+    "boolean-index": Case(lambda t: t.device("cpu", True), raises=TypeError),
+    "changed": Case(lambda t: setattr(t.device("xla"), "index", 5), raises=AttributeError),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_pytorch(name):
+    assert_matches_pytorch(CASES[name])
