@@ -115,6 +115,28 @@ def dirty(t, x):
     return Doubled.apply(x) is x, Doubled.apply(x[1:]), x
 
 
+def doubling(prepare=lambda ctx, x: None, name="backward", factor=3):
+    """A Function whose forward first calls `prepare`, and whose backward rule is called `name`."""
+
+    def forward(ctx, x):
+        prepare(ctx, x)
+        return x * 2
+
+    members = {"forward": staticmethod(forward), name: staticmethod(lambda ctx, grad: grad * factor)}
+    return lambda t, x: type("Doubling", (t.autograd.Function,), members).apply(x)
+
+
+def saves_early(ctx, x):
+    ctx.save_for_forward(x)
+    ctx.save_for_backward(x)
+    assert [saved.tolist() for saved in ctx.saved_tensors] == [x.tolist()]
+
+
+def mode_with_an_argument(t):
+    with t.enable_grad(False):
+        pass
+
+
 def retained_view(t, x):
     view = x[:1]
     view.retain_grad()
@@ -152,6 +174,13 @@ CASES = {
     "modes": Case(modes, floats(2)),
     "function": Case(lambda t, x: (r := scaled_square(t).apply(x, 3.0), r[0].grad_fn.name()), floats(3), order=2),
     "function-in-place": Case(dirty, floats(3)),
+    "function-with-vjp": Case(doubling(saves_early, "vjp"), floats(2)),
+    "function-keeps-what-it-dirtied": Case(doubling(lambda ctx, x: ctx.mark_dirty(x)), floats(2), raises=RuntimeError),
+    "function-marks-a-list": Case(
+        doubling(lambda ctx, x: ctx.mark_non_differentiable([x])), floats(2), raises=RuntimeError
+    ),
+    "function-with-a-complex-gradient": Case(doubling(factor=3j), floats(2), raises=RuntimeError),
+    "mode-with-an-argument": Case(mode_with_an_argument, raises=TypeError),
 }
 
 

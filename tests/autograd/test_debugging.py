@@ -58,7 +58,8 @@ def test_a_gradient_that_changes_on_repeat_fails():
 
 
 def test_gradcheck_reaches_parameters_by_closure_and_restores_them():
-    layer, x = t.nn.Linear(2, 2).double(), doubles(3, 2)
+    x = doubles(3, 2)
+    layer = t.nn.Linear(2, 2).double()
     before = layer.weight.tolist()
     assert t.autograd.gradcheck(lambda *_: layer(x).tanh(), tuple(layer.parameters()))
     assert layer.weight.tolist() == before and layer.weight.grad is None

@@ -50,6 +50,7 @@ CASES = {
     ),
     "vector-of-another-shape": Case(lambda t, x, y: t.autograd.functional.vjp(t.exp, x, y), X, Y, raises=RuntimeError),
     "hessian-of-a-vector": Case(lambda t, x: t.autograd.functional.hessian(t.exp, x), X, raises=RuntimeError),
+    "complex-output": Case(lambda t, x: t.autograd.functional.jacobian(lambda x: x * 1j, x), X, raises=RuntimeError),
     "list-of-inputs": Case(lambda t, x: t.autograd.functional.jacobian(t.exp, [x]), X, raises=TypeError),
 }
 

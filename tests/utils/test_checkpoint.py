@@ -47,6 +47,7 @@ CASES = {
     "nested": Case(nested, floats(2, 2), floats(2), order=2),
     "sequential": Case(sequential, floats(2, 3)),
     "reentrant": Case(lambda t, x: module(t).checkpoint(t.sin, x, use_reentrant=True).requires_grad, floats(2)),
+    "unknown-check": Case(lambda t, x: checkpoint(t, t.sin, x, determinism_check="all"), floats(2), raises=ValueError),
     "autocast": Case(under_autocast, floats(2, 2)),
 }
 

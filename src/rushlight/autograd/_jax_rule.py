@@ -50,6 +50,5 @@ def with_backward(inputs: list[Value], results: list[Value], saved: list[Value],
 
     operands = inputs + results + saved
     kinds = [(result.type.shape, result.type.dtype) for result in results]
-    return apply(
-        Signature("function", attach, [value.type for value in operands], kinds, inputs[0].type.device), operands
-    )
+    signature = Signature("function", attach, [value.type for value in operands], kinds, inputs[0].type.device)
+    return apply(signature, operands)

@@ -36,7 +36,6 @@ class FunctionCtx:
     _dirty: Sequence[Tensor] = ()
     _constant: Sequence[Tensor] = ()
     _materialize = True
-    _node: Node
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep the values that these tensors have when `forward` returns."""
@@ -46,6 +45,9 @@ class FunctionCtx:
                     f"save_for_backward saves only tensors, but argument {position} is a {type(tensor).__name__}"
                 )
         self._to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep nothing: forward mode is derived from `backward`, so the `jvp` that would read these never runs."""
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declare the inputs that `forward` changed in place."""
@@ -62,11 +64,16 @@ class FunctionCtx:
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """The tensors given to `save_for_backward`."""
-        node = self._node
-        assert isinstance(node, _FunctionNode)
+        node = vars(self).get("_node")
+        if node is None:  # `forward` is still running.
+            return tuple(self._to_save)
         if node.saved is None:
             raise already_freed(node.name)
         return tuple([saved and _restored(node, *saved) for saved in node.saved])
+
+
+def _listed(returned: Any) -> list[Any]:
+    return list(returned) if isinstance(returned, tuple) else [returned]
 
 
 def _restored(node: Node, value: Value, history: Edge | int | None) -> Tensor:
@@ -95,9 +102,10 @@ class _FunctionNode(Node):
                 gradient or (zeros(kind), None) for gradient, kind in zip(gradients, self.results, strict=True)
             ]
         given = [None if index is None else gradients[index] for index in self.outputs]
-        returned = self.function.backward(context, *[gradient and wrap(*gradient) for gradient in given])
+        backward = getattr(self.function, "vjp", self.function.backward)
+        returned = backward(context, *[gradient and wrap(*gradient) for gradient in given])
         self.state = {name: item for name, item in vars(context).items() if name != "_node"}
-        found, count = list(returned) if isinstance(returned, tuple) else [returned], len(self.arguments)
+        found, count = _listed(returned), len(self.arguments)
         if len(found) < count or any(extra is not None for extra in found[count:]):
             raise RuntimeError(
                 f"function {self.name} returned an incorrect number of gradients (expected {count}, got {len(found)})"
@@ -116,6 +124,8 @@ class _FunctionNode(Node):
             return None
         if not isinstance(gradient, Tensor):
             raise TypeError(f"function {self.name}: expected Tensor or None (got {type(gradient).__name__})")
+        if gradient.is_complex() and not kind.dtype.is_complex:
+            raise RuntimeError(f"function {self.name} returned a complex gradient for real input {position + 1}")
         if gradient.shape != kind.shape:
             pairs = zip(kind.shape[::-1], gradient.shape[::-1], strict=False)
             if kind.ndim > gradient.ndim or any(wanted not in (1, got) for wanted, got in pairs):
@@ -123,7 +133,7 @@ class _FunctionNode(Node):
                     f"Function {self.name} returned an invalid gradient at index {position} - got "
                     f"{list(gradient.shape)} but expected shape compatible with {list(kind.shape)}"
                 )
-            gradient = gradient.sum_to_size(kind.shape)  # type: ignore[attr-defined,unused-ignore]
+            gradient = gradient.sum_to_size(kind.shape)
         return as_gradient(convert(gradient, kind.dtype))
 
     def release(self) -> None:
@@ -132,7 +142,7 @@ class _FunctionNode(Node):
 
 
 class Function:
-    """Subclass this with static `forward` and `backward` methods, and call `apply`."""
+    """Subclass this with static `forward` and `backward` (or `vjp`) methods, and call `apply`."""
 
     _context_class: type[Any]
 
@@ -158,39 +168,38 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` without recording it, and give its outputs a history that calls `backward`."""
-        separate = cls.setup_context is not Function.setup_context
-        if separate or kwargs:
-            bound = inspect.signature(cls.forward).bind(*([] if separate else [None]), *args, **kwargs)
-            bound.apply_defaults()
-            args, kwargs = bound.args[not separate :], bound.kwargs
+        takes_context = cls.setup_context is Function.setup_context
+        if kwargs or not takes_context:
+            args, kwargs = _by_position(cls.forward, takes_context, args, kwargs)
         edges = [edge_of(argument) if isinstance(argument, TensorBase) else None for argument in args]
+        traced = {i: read(item) for i, item in enumerate(args) if modes.grad and jax_may_differentiate(item)}
         context = cls._context_class()
-        traced = {
-            i: read(argument) for i, argument in enumerate(args) if modes.grad and jax_may_differentiate(argument)
-        }
         context.needs_input_grad = tuple([edge is not None or i in traced for i, edge in enumerate(edges)])
         with no_grad():
-            returned = cls.forward(*args, **kwargs) if separate else cls.forward(context, *args, **kwargs)
-            if separate:
+            if takes_context:
+                returned = cls.forward(context, *args, **kwargs)
+            else:
+                returned = cls.forward(*args, **kwargs)
                 cls.setup_context(context, args, returned)
-        outputs = list(returned) if isinstance(returned, tuple) else [returned]
+        outputs = _listed(returned)
         tensors = {position: output for position, output in enumerate(outputs) if isinstance(output, Tensor)}
-        node = None
-        if traced or (modes.grad and any(edges)):
-            node = _FunctionNode(
-                cls._context_class.__name__, [t._type for t in tensors.values()], list(filter(None, edges))
-            )
-            node.function, node.pulled = cls, [position for position, edge in enumerate(edges) if edge]
-            node.arguments = [argument._type if isinstance(argument, TensorBase) else None for argument in args]
-            node.outputs = [list(tensors).index(i) if i in tensors else None for i in range(len(outputs))]
-            _keep_context(node, context, list(tensors.values()), args)
-            if traced:
-                _tell_jax(node, traced, tensors, context)
+        node = _node_for(cls, context, args, edges, outputs) if modes.grad and (traced or any(edges)) else None
+        if node and traced:
+            _tell_jax(node, traced, tensors, context)
         for index, (position, tensor) in enumerate(tensors.items()):
-            outputs[position] = _with_history(
-                tensor, (node, index) if node and node.edges and _varies(tensor, context) else None, context
-            )
+            edge = (node, index) if node and node.edges and _varies(tensor, context) else None
+            outputs[position] = _with_history(tensor, edge, context)
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
+
+
+def _by_position(
+    forward: Callable[..., Any], takes_context: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Return the arguments of `forward` with its defaults filled in, and as many as can be given by position."""
+    stand_ins = [None] if takes_context else []
+    bound = inspect.signature(forward).bind(*stand_ins, *args, **kwargs)
+    bound.apply_defaults()
+    return bound.args[len(stand_ins) :], bound.kwargs
 
 
 def _among(tensor: Any, tensors: Sequence[Any]) -> bool:
@@ -201,14 +210,34 @@ def _varies(tensor: Tensor, context: FunctionCtx) -> bool:
     return tensor.dtype._category >= Category.FLOAT and not _among(tensor, context._constant)
 
 
-def _keep_context(node: _FunctionNode, context: FunctionCtx, outputs: list[Tensor], arguments: Sequence[Any]) -> None:
+def _node_for(
+    function: type[Function],
+    context: FunctionCtx,
+    arguments: Sequence[Any],
+    edges: Sequence[Edge | None],
+    outputs: Sequence[Any],
+) -> _FunctionNode:
+    """Return the node of a call whose `forward` has just filled `context`."""
+    positions = [position for position, output in enumerate(outputs) if isinstance(output, Tensor)]
+    results = [outputs[position] for position in positions]
+    if not all(isinstance(marked, TensorBase) for marked in context._constant):
+        raise RuntimeError(f"{function.__name__}: mark_non_differentiable takes tensors, each as its own argument")
+    if not all(_among(marked, results) for marked in context._dirty):
+        raise RuntimeError(f"{function.__name__}: forward must return every tensor that it gives to mark_dirty")
+
     def history(tensor: Tensor) -> Edge | int | None:
         fresh = _among(tensor, context._dirty) or not _among(tensor, arguments)
-        indices = [index for index, output in enumerate(outputs) if output is tensor]
+        indices = [index for index, result in enumerate(results) if result is tensor]
         return indices[0] if indices and fresh and _varies(tensor, context) else edge_of(tensor)
 
+    node = _FunctionNode(type(context).__name__, [result._type for result in results], list(filter(None, edges)))
+    node.function = function
+    node.pulled = [position for position, edge in enumerate(edges) if edge]
+    node.arguments = [argument._type if isinstance(argument, TensorBase) else None for argument in arguments]
+    node.outputs = [positions.index(position) if position in positions else None for position in range(len(outputs))]
     node.saved = [None if tensor is None else (read(tensor), history(tensor)) for tensor in context._to_save]
     node.state = {name: item for name, item in vars(context).items() if name not in ("_to_save", "_dirty", "_constant")}
+    return node
 
 
 def _tell_jax(node: _FunctionNode, inputs: dict[int, Value], outputs: dict[int, Tensor], context: FunctionCtx) -> None:
@@ -266,7 +295,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(fn)
     def backward(ctx: Any, *args: Any) -> Any:
         returned = no_grad()(fn)(ctx, *args)
-        gradients = returned if isinstance(returned, tuple) else (returned,)
+        gradients = _listed(returned)
         return _Undifferentiable.apply(len(gradients), *gradients, *args) if modes.grad else returned
 
     return backward

@@ -89,6 +89,8 @@ class _Call:
                 raise NotImplementedError(f"{self.name}: 'forward-mode' needs vectorize=True")
             columns = vmap(lambda tangents: self.push(outputs, tangents))(basis(self.inputs))
             return [blocks(column, self.inputs, last=True) for column in columns]
+        if not vectorize and any(output.is_complex() and output.requires_grad for output in outputs):
+            raise RuntimeError(f"{self.name}: an output is complex; return its view_as_real")
         return [self._rows(output, vectorize) for output in outputs]
 
     def _rows(self, output: Tensor, vectorize: bool) -> list[Tensor]:

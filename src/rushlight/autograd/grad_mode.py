@@ -31,8 +31,11 @@ class _GradMode:
     _inference: bool | None = None
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
-        bare_decorator = len(arguments) == 1 and callable(arguments[0])
-        return cls()(arguments[0]) if bare_decorator else super().__new__(cls)
+        if len(arguments) == 1 and callable(arguments[0]):  # Used as a bare decorator.
+            return cls()(arguments[0])
+        if (arguments or keywords) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__} takes no arguments; to choose by a flag, use set_grad_enabled")
+        return super().__new__(cls)
 
     def __enter__(self) -> None:
         vars(self).setdefault("_outer", []).append((modes.grad, modes.inference))

@@ -138,7 +138,9 @@ def checkpoint(
     **kwargs: Any,
 ) -> Any:
     """Return `function(*args, **kwargs)`, keeping only its inputs for backward, which runs the whole of it again."""
-    if debug or determinism_check not in ("default", "none"):
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
+    if debug:
         raise NotImplementedError("checkpoint: the only check is that both runs save the same shapes and dtypes")
     if not modes.grad:
         return function(*args, **kwargs)
