@@ -113,6 +113,7 @@ MISTAKES = {
     "persistent-alone": lambda t, d: d.DataLoader("ab", persistent_workers=True),
     "timeout-alone": lambda t, d: iter(d.DataLoader("ab", timeout=1)),
     "start-method": lambda t, d: d.DataLoader("ab", num_workers=1, multiprocessing_context="spoon"),
+    "no-context": lambda t, d: d.DataLoader("ab", num_workers=1, multiprocessing_context=3),
     "changed-later": lambda t, d: setattr(d.DataLoader("ab"), "batch_size", 2),
     "rank": lambda t, d: d.DistributedSampler("ab", 2, 2),
     "abstract-dataset": lambda t, d: d.Dataset()[0],
@@ -132,3 +133,8 @@ def test_a_batch_of_tensors_is_not_fetched_row_by_row(monkeypatch):
     d = rushlight.utils.data
     monkeypatch.delattr(d.TensorDataset, "__getitem__")
     assert next(iter(d.DataLoader(d.Subset(pairs(rushlight, d), [6, 2]), 2)))[1].tolist() == [6, 2]
+
+
+def test_data_pipes_are_refused_by_name():
+    with pytest.raises(AttributeError, match="'IterDataPipe': rushlight does not provide it"):
+        _ = rushlight.utils.data.IterDataPipe

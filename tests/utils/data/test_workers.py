@@ -16,6 +16,7 @@ import torch
 
 import rushlight
 from rushlight.utils.data import DataLoader, TensorDataset, get_worker_info
+from rushlight.utils.data._utils import processes
 
 pytestmark = pytest.mark.filterwarnings("ignore:os.fork", "ignore:This DataLoader will create")
 
@@ -149,6 +150,20 @@ def test_a_dead_worker_is_noticed():
 def test_a_stuck_worker_times_out():
     with pytest.raises(RuntimeError, match="timed out"):
         list(DataLoader(computed(1, lambda i: time.sleep(600)), num_workers=1, timeout=0.2))
+
+
+def test_the_time_limit_begins_once_a_worker_has_started(monkeypatch):
+    started, wait = [], processes.wait
+
+    def watched(workers, among, seconds):
+        started.extend(worker.started.is_set() for worker in among)
+        return wait(workers, among, seconds)
+
+    monkeypatch.setattr(processes, "_idle", [])
+    monkeypatch.setattr(processes, "wait", watched)
+    assert list(DataLoader([7], None, num_workers=1, timeout=120)) == [7]
+    processes._idle.pop().stop()
+    assert started == [True]
 
 
 SCRIPT = """

@@ -1,5 +1,8 @@
 """Data sets, the orders to visit them in, and the loader that turns them into batches."""
 
+from typing import Any as _Any
+
+from rushlight._errors import submodule_or_error as _submodule_or_error
 from rushlight.utils.data._utils.collate import default_collate as default_collate
 from rushlight.utils.data._utils.collate import default_convert as default_convert
 from rushlight.utils.data._utils.worker import get_worker_info as get_worker_info
@@ -19,3 +22,7 @@ from rushlight.utils.data.sampler import Sampler as Sampler
 from rushlight.utils.data.sampler import SequentialSampler as SequentialSampler
 from rushlight.utils.data.sampler import SubsetRandomSampler as SubsetRandomSampler
 from rushlight.utils.data.sampler import WeightedRandomSampler as WeightedRandomSampler
+
+
+def __getattr__(name: str) -> _Any:
+    return _submodule_or_error(__name__, name)

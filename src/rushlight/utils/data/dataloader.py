@@ -86,6 +86,8 @@ class DataLoader(Generic[T_co]):
             )
         if isinstance(multiprocessing_context, str):
             multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
+        elif multiprocessing_context is not None and not hasattr(multiprocessing_context, "Process"):
+            raise TypeError(f"DataLoader: {multiprocessing_context!r} is not a start method's name or context")
         order = {"shuffle": bool(shuffle), "sampler": sampler is not None}
         if isinstance(dataset, IterableDataset):
             _refuse("cannot be used with an IterableDataset", **order, batch_sampler=batch_sampler is not None)
@@ -138,14 +140,7 @@ class DataLoader(Generic[T_co]):
             return _SingleProcessDataLoaderIter(self)
         try:
             parcel = Parcel((self._recipe(), self.worker_init_fn))
-        except (
-            pickle.PicklingError,
-            AttributeError,
-            NotImplementedError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except (pickle.PicklingError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             problem = (
                 f"DataLoader: the data set and its functions cannot be sent to worker processes ({error}). "
                 "Open files, connections and locks on first use, not in __init__"
@@ -204,11 +199,12 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         if not loader.prefetch_factor:
             raise AssertionError("DataLoader: prefetch_factor must be at least 1")
         self._persistent = loader.persistent_workers
+        self._prefetch_factor = loader.prefetch_factor
         self._crew = Crew(parcel, loader.num_workers, self._base_seed, loader.timeout, loader.in_order)
         self._reset(loader)
 
     def _reset(self, loader: DataLoader[Any]) -> None:
-        self._crew.start(iter(self._index_sampler), loader.prefetch_factor or 2)
+        self._crew.start(iter(self._index_sampler), self._prefetch_factor)
 
     def _shutdown_workers(self) -> None:
         self._crew.dismiss()

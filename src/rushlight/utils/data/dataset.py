@@ -118,7 +118,8 @@ class ConcatDataset(Dataset[T_co]):
             raise ValueError(f"ConcatDataset: index {idx} is out of range for {len(self)} samples")
         position = idx + len(self) if idx < 0 else idx
         part = bisect.bisect(self.cumulative_sizes, position)
-        return self.datasets[part][position - (part and self.cumulative_sizes[part - 1])]
+        start = self.cumulative_sizes[part - 1] if part else 0
+        return self.datasets[part][position - start]
 
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
@@ -166,8 +167,9 @@ def _shares(fractions: Sequence[float], total: int) -> list[int]:
     """Return whole counts in these proportions. What rounding down leaves over goes to each part in turn."""
     if not all(0 <= fraction <= 1 for fraction in fractions):
         raise ValueError(f"random_split: fractions must lie between 0 and 1, got {list(fractions)}")
-    floors = [math.floor(total * fraction) for fraction in fractions]
-    counts = [floor + len(range(part, total - sum(floors), len(floors))) for part, floor in enumerate(floors)]
+    counts = [math.floor(total * fraction) for fraction in fractions]
+    for turn in range(total - sum(counts)):
+        counts[turn % len(counts)] += 1
     if 0 in counts:
         warnings.warn(f"random_split: part {counts.index(0)} gets none of the {total} samples", stacklevel=3)
     return counts

@@ -13,7 +13,7 @@ from rushlight.utils.data.sampler import Sampler, T_co, _group_count, _shuffled
 __all__ = ["DistributedSampler"]
 
 
-def _group() -> Any:
+def _distributed() -> Any:
     """Return `rushlight.distributed`, which only the programs that use it should pay to load."""
     return importlib.import_module("rushlight.distributed")
 
@@ -30,8 +30,8 @@ class DistributedSampler(Sampler[T_co]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        self.num_replicas: int = _group().get_world_size() if num_replicas is None else num_replicas
-        self.rank: int = _group().get_rank() if rank is None else rank
+        self.num_replicas: int = _distributed().get_world_size() if num_replicas is None else num_replicas
+        self.rank: int = _distributed().get_rank() if rank is None else rank
         if not 0 <= self.rank < self.num_replicas:
             raise ValueError(f"Invalid rank {self.rank}: it must be at least 0 and less than {self.num_replicas}")
         self.dataset, self.shuffle, self.seed, self.drop_last, self.epoch = dataset, shuffle, seed, drop_last, 0

@@ -68,6 +68,9 @@ class Crew:
         raise StopIteration
 
     def _wait(self, among: list[Worker]) -> Worker:
+        if self._timeout:
+            for member in among:
+                member.started.wait()  # The user's limit is for loading, which a fork would begin at once.
         try:
             worker = processes.wait(self._workers, among, self._timeout)
             if worker is None:

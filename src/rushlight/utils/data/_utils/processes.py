@@ -27,7 +27,7 @@ from typing import Any
 
 from rushlight.utils.data._utils.channel import Channel, Message
 from rushlight.utils.data._utils.packing import Parcel
-from rushlight.utils.data._utils.worker import Surroundings
+from rushlight.utils.data._utils.worker import GREETING, Surroundings
 
 _IDLE_SECONDS = 60.0
 _GRACE_SECONDS = 1.0  # How long abandoned requests may take, before a new worker is cheaper than waiting.
@@ -47,6 +47,7 @@ class Worker:
         self.answers: collections.deque[Message] = collections.deque()
         self.owed = 0  # Requests whose answers have not been taken.
         self.bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # Rung on any news; a loader's workers share one.
+        self.started = threading.Event()  # Set once it has imported rushlight, or has died trying.
         self.retirement: threading.Timer | None = None
         ours, theirs = socket.socketpair()
         with theirs:
@@ -65,8 +66,9 @@ class Worker:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(_GRACE_SECONDS)  # Let it finish dying, so that its own exit status is reported.
             self.stop()
-        else:
+        elif message.body != GREETING:
             self.answers.append(message)
+        self.started.set()
         self.bell.put(None)
 
     def order(self, *order: Any) -> None:
@@ -89,9 +91,9 @@ class Worker:
         status = self.process.poll()
         if status is None:
             return None
-        return (
-            f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
-        )
+        if status < 0:
+            return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        return f"exited with {status}"
 
     def stop(self) -> None:
         """End the process."""
@@ -104,20 +106,24 @@ _living: set[Worker] = set()
 _idle: list[Worker] = []  # Whoever removes a worker from here owns it. No lock, as the collector may call `release`.
 
 
-def acquire(count: int, surroundings: Surroundings) -> list[Worker]:
-    """Return `count` workers that have no job and share a bell."""
-    workers: list[Worker] = []
-    bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-    while len(workers) < count:
+def _wake() -> Worker | None:
+    """Return an idle worker that is still alive, if there is one."""
+    while True:
         try:
             worker = _idle.pop()
         except IndexError:
-            worker = Worker(surroundings)
-        if worker.retirement is not None:
-            worker.retirement.cancel()
-        if worker.ending() is None or worker.retirement is None:
-            worker.bell = bell
-            workers.append(worker)
+            return None
+        assert worker.retirement is not None
+        worker.retirement.cancel()
+        if worker.ending() is None:
+            return worker
+
+
+def acquire(count: int, surroundings: Surroundings) -> list[Worker]:
+    """Return `count` workers that have no job and share a bell."""
+    workers = [_wake() or Worker(surroundings) for _ in range(count)]
+    for worker in workers:
+        worker.bell = workers[0].bell
     return workers
 
 

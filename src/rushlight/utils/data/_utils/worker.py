@@ -23,6 +23,9 @@ from rushlight.utils.data._utils.channel import Channel, Message
 from rushlight.utils.data._utils.fetch import Fetcher
 from rushlight.utils.data.dataset import IterableDataset
 
+GREETING = b"started"
+"""A worker's first message, which answers nothing."""
+
 
 @dataclasses.dataclass(frozen=True)
 class WorkerInfo:
@@ -141,6 +144,7 @@ def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
     channel = Channel(socket.socket(fileno=descriptor), lambda message: inbox.put(message) if message else os._exit(0))
+    channel.send(GREETING)
     job: Any = None
     while True:
         match pickle.loads(inbox.get().body):
