@@ -86,3 +86,10 @@ def test_a_bad_file_gets_one_line_and_the_rest_are_checked(command, tmp_path, na
 def test_version_names_jax_and_the_devices(command):
     code, out, _ = command("--version")
     assert code == 0 and out.startswith(f"rushlight {versions.VERSION}\njax {jax.__version__}\ndevices: cpu:0")
+
+
+@pytest.mark.parametrize("flag", ["--nnodes=2", "--node-rank=1", "--master-addr=localhost", "--master-port=1234"])
+def test_a_flag_for_several_processes_is_refused_without_nproc(command, capsys, flag):
+    with pytest.raises(SystemExit):
+        command(flag, "train.py")
+    assert "need --nproc" in capsys.readouterr().err

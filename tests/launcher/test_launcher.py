@@ -80,6 +80,19 @@ def test_traceback_ends_at_the_users_line(launch):
     assert result.stderr.splitlines()[-1].startswith("RuntimeError: add:")
 
 
+def test_an_error_that_nothing_read_is_reported_even_after_a_clean_exit(launch):
+    script = """
+        import sys, torch
+        weight = torch.ones(2, requires_grad=True)
+        weight[(torch.ones(1) * 9).long()].sum().backward()
+        torch.optim.SGD([weight], lr=1).step()
+        print("stepped")
+        sys.exit(0)
+    """
+    result = launch("app/main.py", script=script, RUSHLIGHT_TIER="fused")
+    assert (result.returncode, result.stdout) == (1, "stepped\n") and "main.py:4" in result.stderr
+
+
 def test_interrupt_ends_the_process_as_in_python(launch):
     result = launch("app/main.py", script="raise KeyboardInterrupt")
     assert result.returncode == -signal.SIGINT

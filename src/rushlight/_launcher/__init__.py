@@ -84,9 +84,10 @@ def _run_as_worker(options: argparse.Namespace, target: str, arguments: list[str
     try:
         code = _run(options, target, arguments)
     except SystemExit as request:
-        code = request.code or 0  # type: ignore[assignment]
-        if not isinstance(code, int):
-            print(code, file=sys.stderr)
+        if isinstance(request.code, int):
+            code = request.code
+        else:
+            print(request.code, file=sys.stderr)
             code = 1
     if code:
         os._exit(code)  # An orderly exit waits for the other ranks, which may be waiting for this one.
@@ -96,15 +97,20 @@ def _run_as_worker(options: argparse.Namespace, target: str, arguments: list[str
 def _run(options: argparse.Namespace, target: str, arguments: list[str]) -> int:
     if options.device:
         try:
-            _device.set_default_device(options.device)
+            _device.set_default_device(_device.resolve(options.device))  # With its index, for every thread.
         except RuntimeError as error:
             print(f"rushlight: {error}", file=sys.stderr)
             return 2
         _device.moves_implicitly = True
     disk_cache.enable()
+    run = running.run_script if options.module is None else running.run_module
     try:
         with explain() if options.explain else contextlib.nullcontext():
-            (running.run_script if options.module is None else running.run_module)(target, arguments)
+            try:
+                run(target, arguments)
+            except SystemExit as request:
+                if request.code not in (None, 0):
+                    raise
             raise_deferred_errors()
     except KeyboardInterrupt as error:
         running.report(error)

@@ -12,6 +12,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+_LOOPBACK = "127.0.0.1"
 _SECONDS_TO_STOP = 10
 
 
@@ -21,7 +22,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     job.add_argument("--nproc", "--nproc-per-node", "--nproc_per_node", type=int, help="processes on this host")
     job.add_argument("--nnodes", type=int, default=1, help="how many hosts run this command")
     job.add_argument("--node-rank", "--node_rank", type=int, default=0, help="which of them this is, from 0")
-    job.add_argument("--master-addr", "--master_addr", default="127.0.0.1", help="the address of host 0")
+    job.add_argument("--master-addr", "--master_addr", default=_LOOPBACK, help="the address of host 0")
     job.add_argument("--master-port", "--master_port", type=int, help="its port: 29500, or any free one on one host")
     job.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
 
@@ -29,14 +30,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def problem_with(options: argparse.Namespace) -> str | None:
     """Return why the flags describe no job, if that is so."""
     if options.nproc is None:
-        return "--nnodes needs --nproc" if options.nnodes != 1 else None
+        given = options.nnodes != 1 or options.node_rank or options.master_addr != _LOOPBACK or options.master_port
+        return "--nnodes, --node-rank, --master-addr and --master-port need --nproc" if given else None
     if options.nproc < 1 or not 0 <= options.node_rank < options.nnodes:
         return "--nproc must be at least 1, and --node-rank at least 0 and less than --nnodes"
     return None
 
 
 def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    with socket.create_server((_LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
 
 

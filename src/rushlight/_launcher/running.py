@@ -22,9 +22,11 @@ _HELPERS = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (
 
 def _start(arguments: list[str], first_path: str) -> ModuleType:
     sys.argv[:] = arguments
-    if not sys.flags.safe_path:
+    if sys.flags.safe_path:
+        offer_aliases(0)
+    else:
         sys.path[0] = first_path
-    offer_aliases(not sys.flags.safe_path)
+        offer_aliases(1)
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     return main
