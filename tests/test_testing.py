@@ -28,6 +28,7 @@ VERDICTS = {
     "stride": lambda t: (t.ones(2, 2), t.ones(2, 2).T, {"check_stride": True}),
     "subclass": lambda t: (t.ones(1), t.nn.Parameter(t.ones(1)), {"allow_subclasses": False}),
     "nests": lambda t: ({"a": [1, None]}, {"a": (1, None)}, {}),
+    "none": lambda t: (1, None, {}),
     "lengths": lambda t: ([1], [1, 2], {}),
     "keys": lambda t: ({"a": 1}, {"b": 1}, {}),
     "numbers": lambda t: (1, 1.0, {}),
@@ -88,6 +89,15 @@ def test_make_tensor_draws_as_pytorch_does(dtype, options):
 
     assert_close(made(rushlight), made(torch).numpy())
     assert made(rushlight).stride() == made(torch).stride()
+
+
+@pytest.mark.parametrize(("dtype", "low"), [("uint8", 253), ("uint8", 255), ("int8", 126), ("int64", 2**63 - 4)])
+def test_make_tensor_reaches_the_largest_integer_as_pytorch_does(dtype, low):
+    def made(t):
+        t.manual_seed(0)
+        return t.testing.make_tensor(20, dtype=getattr(t, dtype), device="cpu", low=low, high=INF).tolist()
+
+    assert made(rushlight) == made(torch)
 
 
 def test_make_tensor_checks_its_arguments():

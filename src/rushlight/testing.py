@@ -35,16 +35,19 @@ def _is_sequence(item: Any) -> bool:
 
 def _pairs(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
     """Yield the path and the two values of each leaf of two nests that must have the same structure."""
+    where = f" at {path}" if path else ""
     if _is_sequence(actual) and _is_sequence(expected):
         if len(actual) != len(expected):
-            raise AssertionError(f"The sequences{path and ' at '}{path} have lengths {len(actual)} and {len(expected)}")
+            raise AssertionError(f"The sequences{where} have lengths {len(actual)} and {len(expected)}")
         keys: Any = range(len(actual))
     elif isinstance(actual, Mapping) and isinstance(expected, Mapping):
         if odd := actual.keys() ^ expected.keys():
-            raise AssertionError(f"Only one of the mappings{path and ' at '}{path} has the keys {list(odd)}")
+            raise AssertionError(f"Only one of the mappings{where} has the keys {list(odd)}")
         keys = actual.keys()
     else:
-        if actual is not None or expected is not None:
+        if (actual is None) != (expected is None):
+            raise AssertionError(f"Only one of the values{where} is None")
+        if actual is not None:
             yield path, actual, expected
         return
     for key in keys:
@@ -122,7 +125,8 @@ def assert_close(
             if problem := difference(one, other):
                 raise AssertionError(f"{problem}\n\nThe failure occurred for item {path}" if path else problem)
     except AssertionError as error:
-        raise AssertionError(str(error) if msg is None else msg if isinstance(msg, str) else msg(str(error))) from None
+        text = msg(str(error)) if callable(msg) else msg
+        raise AssertionError(str(error) if text is None else text) from None
 
 
 def _gradients(function: Callable[[], rushlight.Tensor], sources: Sequence[rushlight.Tensor]) -> list[Any]:
@@ -184,6 +188,15 @@ def assert_matches_jax(
                 compare(np.zeros_like(want) if got is None else got, want, check_dtype=False, msg=label.format)
 
 
+def _span(dtype: rushlight.dtype) -> tuple[float, float]:
+    """Return the widest bounds for a draw, which leaves out the upper one. `randint` takes none beyond int64."""
+    if dtype is rushlight.bool:
+        return 0, 2
+    if dtype.is_floating_point or dtype.is_complex:
+        return rushlight.finfo(dtype).min, rushlight.finfo(dtype).max
+    return rushlight.iinfo(dtype).min, min(rushlight.iinfo(dtype).max + 1, 2**63 - 1)
+
+
 def make_tensor(
     *shape: Any,
     dtype: rushlight.dtype,
@@ -197,18 +210,18 @@ def make_tensor(
 ) -> rushlight.Tensor:
     """Return uniform draws from `low` up to `high`, which default to about nine either side of zero."""
     is_whole = not (dtype.is_floating_point or dtype.is_complex)
-    low, high = -9 if low is None else low, 9 + is_whole if high is None else high
+    low = -9 if low is None else low
+    high = (10 if is_whole else 9) if high is None else high
     if not low < high:
         raise ValueError(f"make_tensor: low must be less than high, got {low} and {high}")
     if requires_grad and is_whole:
         raise ValueError(f"make_tensor: a tensor of {dtype} cannot require grad")
     if noncontiguous and memory_format is not None:
         raise ValueError("make_tensor: noncontiguous and memory_format exclude each other")
-    limits: Any = None if dtype is rushlight.bool else (rushlight.iinfo if is_whole else rushlight.finfo)(dtype)
-    least, most = (0, 2) if limits is None else (limits.min, limits.max)
-    if high < least or low > most:
+    least, end = _span(dtype)
+    if high <= least or low >= end:
         raise ValueError(f"make_tensor: no {dtype} lies between {low} and {high}")
-    low, high, sizes = max(low, least), min(high, most), as_ints(shape)
+    low, high, sizes = max(low, least), min(high, end), as_ints(shape)
     spaced = noncontiguous and math.prod(sizes) > 1
     sizes = (*sizes[:-1], 2 * sizes[-1]) if spaced else sizes
     if is_whole:
@@ -217,9 +230,9 @@ def make_tensor(
         result = rushlight.empty(sizes, dtype=dtype, device=device)
         (rushlight.view_as_real(result) if dtype.is_complex else result).uniform_(low, high)
     if exclude_zero:
-        result[result == 0] = 1 if is_whole else limits.tiny
+        result[result == 0] = 1 if is_whole else rushlight.finfo(dtype).tiny
     if spaced:
         result = result[..., 1::2].detach()
-    return (result if memory_format is None else result.clone(memory_format=memory_format)).requires_grad_(
-        requires_grad
-    )
+    if memory_format is not None:
+        result = result.clone(memory_format=memory_format)
+    return result.requires_grad_(requires_grad)
