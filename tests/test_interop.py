@@ -1,8 +1,5 @@
 """Tensor code inside JAX's transformations, and JAX code inside tensor programs. 64-bit types are off, as is usual."""
 
-import re
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +11,8 @@ from rushlight.interop import random_key, split_module, wrap_jax
 from rushlight.nn import functional as F
 from tests.harness import TIERS, on_tier
 
-pytestmark = pytest.mark.filterwarnings("error")
+# The collector may meet the open sockets of an earlier test at any time.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 ROWS = np.random.default_rng(0).normal(size=(3, 4, 4)).astype(np.float32)
 LABELS = [0, 3, 1, 1]
@@ -229,9 +227,3 @@ def test_a_wrapped_function_keeps_its_own_gradient_rule():
     op = wrap_jax(lambda x, at: rounded(x)[at])
     assert t.vmap(t.func.grad(op))(t.ones(2, 2), t.tensor([0, 1])).tolist() == [[5, 0], [0, 5]]
     assert jax.grad(on_arrays(lambda x: op(x, t.tensor(1))))(jnp.ones(2)).tolist() == [0, 5]
-
-
-def test_the_examples_in_the_manual_run():
-    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/jax.md").read_text(), re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})

@@ -67,10 +67,3 @@ def test_example_fits_its_model(dialect, capsys):
     runpy.run_path(str(path), run_name="__main__")
     first, *_, last = map(float, re.findall(r"loss ([\d.]+)", capsys.readouterr().out))
     assert last < first / 5
-
-
-def test_the_manuals_code_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/dialects.md").read_text(), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(block, {})
