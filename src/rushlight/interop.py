@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -93,9 +93,7 @@ def wrap_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     def traced(tree: Any, leaves: tuple[Any, ...], wide: bool) -> tuple[Callable[..., Any], Any]:
         def flat(*arrays: Any) -> Any:
             supply = iter(arrays)
-            args, kwargs = tree.unflatten(
-                [next(supply) if isinstance(x, jax.ShapeDtypeStruct) else x[1] for x in leaves]
-            )
+            args, kwargs = tree.unflatten([x.value if isinstance(x, _Static) else next(supply) for x in leaves])
             return fn(*args, **kwargs)
 
         with jax.enable_x64(wide):
@@ -122,10 +120,19 @@ def wrap_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     return op
 
 
-def _described(leaf: Any) -> Any:
+class _Static(NamedTuple):
+    """An argument that is part of the trace. Its type tells `1` from `True`."""
+
+    type: type
+    value: Any
+
+
+def _described(leaf: Any) -> jax.ShapeDtypeStruct | _Static:
     if isinstance(leaf, Tensor):
         return jax.ShapeDtypeStruct(leaf._type.shape, leaf.dtype._numpy)
-    return jax.ShapeDtypeStruct((), np.float64, weak_type=True) if isinstance(leaf, float) else (type(leaf), leaf)
+    if isinstance(leaf, float):
+        return jax.ShapeDtypeStruct((), np.float64, weak_type=True)
+    return _Static(type(leaf), leaf)
 
 
 def _canonical(kind: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:

@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from rushlight._checkpoints import archive, files, sequence, unpickling
+from rushlight._checkpoints import archive, files, older_format, unpickling
 from rushlight._checkpoints.names import _get_layout as _get_layout
 from rushlight._checkpoints.pickling import pickled
 from rushlight._checkpoints.restoring import Restorer, Source, default_restore_location
@@ -47,7 +47,7 @@ def save(
         if _use_new_zipfile_serialization:
             archive.write(file, main, records, not _disable_byteorder_record)
         else:
-            sequence.write(file, main, records, pickle_protocol)
+            older_format.write(file, main, records, pickle_protocol)
 
 
 def load(
@@ -96,11 +96,11 @@ def _open(file: IO[bytes], mmap: bool) -> Source:
     file.seek(position)
     if start.startswith(archive.SIGNATURE):
         return archive.Archive(file, mmap)
-    if not start.startswith(sequence.SIGNATURES):
+    if not start.startswith(older_format.SIGNATURES):
         raise files.foreign(start)
     if mmap:
         raise RuntimeError("load: mmap=True needs a checkpoint in the zip format; load this one without, and save it")
-    return sequence.Sequence(file)
+    return older_format.OlderFile(file)
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:

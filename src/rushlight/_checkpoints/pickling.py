@@ -40,10 +40,9 @@ class _AsPyTorch:
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Parameter) and type(obj).__reduce_ex__ is Parameter.__reduce_ex__:
             parts: tuple[Any, ...] = (obj.detach(), obj.requires_grad, OrderedDict())
-            state = state_of(obj)
-            return (
-                (_utils._rebuild_parameter_with_state, (*parts, state)) if state else (_utils._rebuild_parameter, parts)
-            )
+            if state := state_of(obj):
+                return _utils._rebuild_parameter_with_state, (*parts, state)
+            return _utils._rebuild_parameter, parts
         if isinstance(obj, RNNBase):  # PyTorch's class keeps this list in its state, where ours computes it.
             recipe: Any = obj.__reduce_ex__(2)
             return *recipe[:2], dict(recipe[2], _flat_weights=obj._flat_weights)
@@ -70,6 +69,7 @@ def pickled(obj: Any, pickle_module: Any, protocol: int, older_format: bool) -> 
     base = pickle._Pickler if pickle_module.Pickler is pickle.Pickler else pickle_module.Pickler
     buffer = io.BytesIO()
     pickler = type("Pickler", (_AsPyTorch, base), {})(buffer, protocol=protocol)
-    pickler.records, pickler.keys, pickler.id_suffix = {}, {}, (None,) * older_format
+    pickler.records, pickler.keys = {}, {}
+    pickler.id_suffix = (None,) if older_format else ()  # There, an id also says which part of a storage it means.
     pickler.dump(obj)
     return buffer.getvalue(), pickler.records

@@ -6,13 +6,13 @@ from typing import Any
 
 from rushlight import _device
 from rushlight._base import from_host
-from rushlight._checkpoints import archive, sequence
+from rushlight._checkpoints import archive, older_format
 from rushlight._checkpoints.files import damaged
 from rushlight._dtypes import uint8
 from rushlight._ops.storing.typed import LegacyStorage, TypedStorage
 from rushlight._ops.storing.untyped import StorageBase, UntypedStorage, fresh_storage
 
-Source = archive.Archive | sequence.Sequence
+Source = archive.Archive | older_format.OlderFile
 
 
 def default_restore_location(storage: Any, location: str) -> Any:
@@ -28,9 +28,7 @@ class Restorer:
     """An unpickler's `persistent_load`. It reads each storage once, so tensors that shared memory still do."""
 
     def __init__(self, source: Source, map_location: Any) -> None:
-        if not (
-            map_location is None or callable(map_location) or isinstance(map_location, (str, _device.device, dict))
-        ):
+        if not (callable(map_location) or isinstance(map_location, str | _device.device | dict | None)):
             raise TypeError(f"load: map_location must be a device, a dict or a function, got {map_location!r}")
         self._source, self._map = source, map_location
         self._loaded: dict[str, UntypedStorage] = {}

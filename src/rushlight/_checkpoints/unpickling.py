@@ -61,9 +61,13 @@ def path_of(item: Any) -> str:
     return ".".join(pytorch_name(item) or (item.__module__, item.__qualname__))
 
 
+def _trusted_pairs() -> list[tuple[Any, str]]:
+    return [entry if isinstance(entry, tuple) else (entry, path_of(entry)) for entry in trusted]
+
+
 def allowed() -> dict[str, Any]:
     """Return all that a file may name under `weights_only`, by dotted path."""
-    return _harmless() | dict(entry[::-1] if isinstance(entry, tuple) else (path_of(entry), entry) for entry in trusted)
+    return _harmless() | {path: item for item, path in _trusted_pairs()}
 
 
 class _Translating:
@@ -97,7 +101,7 @@ class WeightsOnly(_Careful):
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
         self._allowed = allowed()
-        added = [entry[0] if isinstance(entry, tuple) else entry for entry in trusted]
+        added = [item for item, _ in _trusted_pairs()]
         self._buildable = [collections.OrderedDict, collections.Counter, Tensor, Parameter, *added]
 
     def find_class(self, module: str, name: str) -> Any:

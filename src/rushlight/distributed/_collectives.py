@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
@@ -51,14 +52,13 @@ _BITWISE = {ReduceOp.BAND: jnp.bitwise_and, ReduceOp.BOR: jnp.bitwise_or, Reduce
 
 
 def _reduced(stacked: Array, op: ReduceOp) -> Array:
+    if not isinstance(op, ReduceOp):
+        raise TypeError(f"a collective's op must be a ReduceOp, got {type(op).__name__}")
     if op in _REDUCTIONS:
         return _REDUCTIONS[op](stacked).astype(stacked.dtype)
     if stacked.dtype.kind not in "biu":
         raise RuntimeError(f"Cannot use {op} with non-integral dtype {stacked.dtype}")
-    result = stacked[0]
-    for row in stacked[1:]:
-        result = _BITWISE[op](result, row)
-    return result
+    return functools.reduce(_BITWISE[op], stacked)
 
 
 def _row(stacked: Array, index: int) -> Array:
@@ -80,7 +80,7 @@ def exchanged(
     return wrap(Value(tensor._type.with_shape(result.shape), result))
 
 
-def root(group: ProcessGroup, global_rank: int | None, group_rank: int | None, default: int | None = None) -> int:
+def root_rank(group: ProcessGroup, global_rank: int | None, group_rank: int | None, default: int | None = None) -> int:
     """Return the position in `group` of the one process that sends or receives, named by either of its ranks."""
     if global_rank is None and group_rank is None:
         global_rank = default
@@ -131,7 +131,8 @@ def reduce(
 ) -> Work | None:
     """Replace the tensor of rank `dst` with the combination of all ranks' tensors."""
     if members := joined(group):
-        receiver, result = root(members, dst, group_dst), exchanged(tensor, members, _reduced, op)
+        receiver = root_rank(members, dst, group_dst)
+        result = exchanged(tensor, members, _reduced, op)
         if receiver == members.rank():
             _fill(tensor, result)
     return _handle(async_op)
@@ -142,7 +143,7 @@ def broadcast(
 ) -> Work | None:
     """Replace each rank's tensor with that of rank `src`."""
     if members := joined(group):
-        _fill(tensor, exchanged(tensor, members, _row, root(members, src, group_src)))
+        _fill(tensor, exchanged(tensor, members, _row, root_rank(members, src, group_src)))
     return _handle(async_op)
 
 
@@ -177,7 +178,7 @@ def gather(
 ) -> Work | None:
     """Fill the `gather_list` of rank `dst` with every rank's tensor."""
     if members := joined(group):
-        receives = root(members, dst, group_dst, default=0) == members.rank()
+        receives = root_rank(members, dst, group_dst, default=0) == members.rank()
         outputs = _require_room(gather_list, members.size(), tensor, tensor.numel()) if receives else ()
         for output, row in zip(outputs, exchanged(tensor, members, _runtime.unchanged), strict=False):
             _fill(output, row)
@@ -194,7 +195,7 @@ def scatter(
 ) -> Work | None:
     """Give each rank its own item of the `scatter_list` of rank `src`."""
     if members := joined(group):
-        sender = root(members, src, group_src, default=0)
+        sender = root_rank(members, src, group_src, default=0)
         rows = scatter_list if sender == members.rank() else [tensor] * members.size()
         stacked = stack(list(_require_room(rows, members.size(), tensor, tensor.numel())))
         _fill(tensor, exchanged(stacked, members, _row, sender, scatter=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._device import CPU
 from rushlight.distributed import _runtime
-from rushlight.distributed._collectives import Group, root
+from rushlight.distributed._collectives import Group, root_rank
 from rushlight.distributed._groups import ProcessGroup, joined
 
 
@@ -37,7 +37,8 @@ def gather_object(
 ) -> None:
     """Fill the `object_gather_list` of rank `dst` with every rank's object."""
     if members := joined(group):
-        if (root(members, dst, group_dst, default=0) == members.rank()) != (object_gather_list is not None):
+        receives = root_rank(members, dst, group_dst, default=0) == members.rank()
+        if receives != (object_gather_list is not None):
             raise ValueError("gather_object: the list must be given on the destination rank, and on no other")
         all_gather_object([] if object_gather_list is None else object_gather_list, obj, members)
 
@@ -51,7 +52,7 @@ def broadcast_object_list(
 ) -> None:
     """Replace each rank's objects with those of rank `src`. They travel through the host, whatever `device` is."""
     if members := joined(group):
-        sender = root(members, src, group_src, default=0)
+        sender = root_rank(members, src, group_src, default=0)
         received = gathered(object_list if sender == members.rank() else None, members)[sender]
         if sender != members.rank():
             object_list[:] = received

@@ -73,10 +73,9 @@ def run(op: Callable[..., rushlight.Tensor], operands: Sequence[Any], wrap: Call
     for tape in state.tapes:
         shadows = [tape.of(operand) for operand in operands]
         if any(shadow is not None for shadow in shadows):
+            pairs = zip(operands, shadows, strict=True)
             with rushlight.enable_grad():
-                value = independent(
-                    op(*[unwrap(o) if s is None else s for o, s in zip(operands, shadows, strict=True)])
-                )
+                value = independent(op(*[unwrap(operand) if shadow is None else shadow for operand, shadow in pairs]))
             result = wrap(value) if result is None else result
             if value.requires_grad:
                 tape.latest[id(result)] = (result, value)

@@ -76,7 +76,9 @@ class GradientTape:
             if root is not None:
                 roots.append(root)
                 starts.append(rushlight.ones_like(root) if seed is None else copy_of(seed))
-        ends = {id(s): self._shadows.watched.get(id(s), self._shadows.of(s)) for s in sources}
+        latest = {id(source): self._shadows.of(source) for source in sources}
+        # A watched tensor that was then written to is differentiated at the value that was watched.
+        ends = {key: self._shadows.watched.get(key, shadow) for key, shadow in latest.items()}
         tracked: Any = {key: end for key, end in ends.items() if end is not None}
         found = rushlight.autograd.grad(roots, tracked, starts, True, allow_unused=True) if roots and tracked else {}
         if not self._persistent:

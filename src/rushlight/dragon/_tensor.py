@@ -400,6 +400,7 @@ class Tensor(DialectTensor):
 
     def __repr__(self) -> str:
         opening = "dragon.Tensor("
-        parts = [] if self._symbolic else [np.array2string(self.numpy(), separator=", ", prefix=opening)]
-        parts += [f"shape={self.shape and str(self.shape).replace('None', '?')}", f"dtype={self.dtype}"]
-        return f"{opening}{', '.join(parts if self.name is None else [*parts, f'name={self.name!r}'])})"
+        values = "" if self._symbolic else np.array2string(self.numpy(), separator=", ", prefix=opening) + ", "
+        shape = None if self.shape is None else str(self.shape).replace("None", "?")
+        name = "" if self.name is None else f", name={self.name!r}"
+        return f"{opening}{values}shape={shape}, dtype={self.dtype}{name})"

@@ -61,7 +61,7 @@ class _Traced:
         leaves, structure = jax.tree.flatten((args, kwargs), is_tensor)
         if state.building or any(is_tensor(leaf) and leaf._symbolic for leaf in leaves):
             return self._body(*args, **kwargs)
-        models = [*(entries or ())[: len(args)], *leaves[len(args) if entries else 0 :]]
+        models = [*entries[: len(args)], *leaves[len(args) :]] if entries else leaves
         stand_ins, outputs = self._trace(models, structure)
         fed = {id(stand_in): leaf for stand_in, leaf in zip(stand_ins, leaves, strict=True) if is_tensor(leaf)}
         results, shape = jax.tree.flatten(outputs, is_tensor)
@@ -105,5 +105,7 @@ def function(func: Any = None, input_signature: Any = None, *args: Any, **kwargs
         return _Traced(func, input_signature)
     if func is None and not args and not kwargs and not is_tensor(input_signature):
         return functools.partial(_Traced, input_signature=input_signature)
-    given = {"inputs": func, "outputs": input_signature} | dict(zip(["givens"], args, strict=bool(args)))
-    return _of_graph(**{name: value for name, value in given.items() if value is not None}, **kwargs)
+    if len(args) > 1:
+        raise TypeError(f"function: expected at most inputs, outputs and givens, got {2 + len(args)} arguments")
+    given = zip(("inputs", "outputs", "givens"), (func, input_signature, *args), strict=False)
+    return _of_graph(**{name: value for name, value in given if value is not None}, **kwargs)

@@ -60,8 +60,8 @@ def _apply(
     tensors = list(map(as_tensor, inputs))
 
     def checked(*values: rushlight.Tensor, **read: Any) -> rushlight.Tensor:
-        for value in values[:1]:
-            _require_dtype(label, value.dtype._name, allowed)
+        if values:  # A symbolic input's dtype may be known only now.
+            _require_dtype(label, values[0].dtype._name, allowed)
         try:
             with refusing(RuntimeError, IndexError):
                 return op(*values, **read)

@@ -80,7 +80,9 @@ def function(bound: Op, has_out: bool = True, **renamed: str) -> Op:
     either = inspect.Parameter.POSITIONAL_OR_KEYWORD
     _, *rest = (p for p in inspect.signature(bound).parameters.values() if p.kind is either)
     parameters = [p.replace(name=renamed.get(p.name, p.name)) for p in [inspect.Parameter("input", either), *rest]]
-    signature = inspect.Signature(parameters + [inspect.Parameter("out", either, default=None)] * has_out)
+    if has_out:
+        parameters.append(inspect.Parameter("out", either, default=None))
+    signature = inspect.Signature(parameters)
 
     @functools.wraps(bound)
     def call(*args: Any, **kwargs: Any) -> Any:

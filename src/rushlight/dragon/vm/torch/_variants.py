@@ -14,7 +14,7 @@ from rushlight._ops.aten.replacing import become
 from rushlight._shapes import wrap_dims
 from rushlight.dragon import _rules
 from rushlight.dragon._rules import NUMBERS, as_dtype, listed, number_like
-from rushlight.dragon.vm.torch._types import dtype, dtype_and_device
+from rushlight.dragon.vm.torch._types import as_device, dtype, dtype_and_device
 
 Binary = Callable[[Any, Any], Tensor]
 
@@ -267,7 +267,7 @@ def cpu(self: Tensor) -> Tensor:
 
 def cuda(self: Tensor, device: Any = None) -> Tensor:
     """Move this tensor itself to the machine's accelerator."""
-    return _move(self, "cuda" if device is None else device if isinstance(device, int) else str(device))
+    return _move(self, "cuda" if device is None else as_device(device))
 
 
 def to(self: Tensor, *args: Any, dtype: Any = None, device: Any = None) -> Tensor:

@@ -32,7 +32,7 @@ def write(file: IO[bytes], main: bytes, records: Records, protocol: int) -> None
     file.flush()
 
 
-class Sequence:
+class OlderFile:
     """An open checkpoint in the older format. The file is left at its end, where another may begin."""
 
     def __init__(self, file: IO[bytes]) -> None:
