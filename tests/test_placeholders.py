@@ -1,13 +1,10 @@
 import functools
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 import rushlight as rl
 from tests.harness import Case, assert_matches_pytorch, floats
+from tests.processes import succeeds
 
 DEEP_IMPORTS = """
 import importlib.util, sys
@@ -23,9 +20,7 @@ assert importlib.util.find_spec("torch.fx.absent") is None and not hasattr(torch
 
 def test_deep_imports_find_placeholders(tmp_path):
     (tmp_path / "main.py").write_text(DEEP_IMPORTS)
-    env = os.environ | {"PYTHONPATH": str(Path(rl.__file__).parent.parent), "XDG_CACHE_HOME": str(tmp_path)}
-    run = subprocess.run([sys.executable, "-m", "rushlight", tmp_path / "main.py"], env=env, capture_output=True)
-    assert run.returncode == 0, run.stderr
+    succeeds("-m", "rushlight", tmp_path / "main.py", cache=tmp_path)
 
 
 REFUSED = [

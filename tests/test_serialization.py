@@ -255,7 +255,8 @@ def test_allowed_names_cannot_be_misused(obj):
         loaded(saved(obj))
 
 
-def test_safe_globals():
+def test_safe_globals(monkeypatch):
+    monkeypatch.setattr("rushlight._checkpoints.unpickling.trusted", [])
     data = saved([argparse.Namespace(lr=1), torch.nn.ReLU()], torch)
     with serialization.safe_globals([(argparse.Namespace, "argparse.Namespace")]):
         serialization.add_safe_globals([rushlight.nn.ReLU])

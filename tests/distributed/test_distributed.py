@@ -25,9 +25,12 @@ def test_a_ddp_script_under_the_launcher_on_accelerators(tmp_path):
 
 
 def test_a_ddp_script_that_spawns_and_uses_its_device_before_joining(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
-    succeeds("-m", "rushlight", job.__file__, tmp_path / "weights", "--spawn", address, cache=tmp_path, devices=2)
+    with socket.socket() as holder:  # Bound but not listening, so the port is the job's and no other test gets it.
+        for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+            holder.setsockopt(socket.SOL_SOCKET, option, 1)
+        holder.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{holder.getsockname()[1]}"
+        succeeds("-m", "rushlight", job.__file__, tmp_path / "weights", "--spawn", address, cache=tmp_path, devices=2)
     assert_both_ranks_match_pytorch_on_the_whole_batch(tmp_path)
 
 
@@ -42,7 +45,14 @@ if dist.get_rank() == 0 and os.path.exists("/proc/net/tcp6"):
     listening = [row[1] for row in rows if row[1].endswith(port) and row[3] == "0A"]
     assert listening and all(address.endswith("0100007F" + port) for address in listening), listening
 dist.barrier()
-sys.exit(3) if dist.get_rank() == 1 else time.sleep(1000)
+# Rank 1 outlives rank 0's barrier, which its death could otherwise fail first.
+passed = __file__ + ".passed"
+if dist.get_rank() == 0:
+    open(passed, "w").close()
+    time.sleep(1000)
+while not os.path.exists(passed):
+    time.sleep(0.01)
+sys.exit(3)
 """
 
 
@@ -69,6 +79,8 @@ def test_a_world_of_one(alone):
         dist.init_process_group("gloo", rank=0, world_size=1)
     with pytest.raises(ValueError, match="not part of the group"):
         dist.broadcast(x, src=1)
+    with pytest.raises(TypeError, match="must be a ReduceOp"):
+        dist.all_reduce(x, dist.group.WORLD)
 
 
 def test_only_a_backward_pass_through_the_model_is_averaged(alone, monkeypatch):

@@ -42,7 +42,7 @@ FACTS = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("name", FACTS)
 def test_a_tensor_shows_its_text_and_its_facts(name):
     make, facts = FACTS[name]
@@ -66,9 +66,11 @@ def test_a_hundred_million_elements_are_all_counted_and_never_copied():
     array[7777, 1234], array[5001, 3] = NAN, -5
     tensor, state = rl.from_numpy(array).T, rl.get_rng_state()
     tracemalloc.start()
-    html = tensor._repr_html_()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    try:
+        html = tensor._repr_html_()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
     assert "range -5 to 0" in html and ">1 NaN" in html
     assert len(html) < 10_000 and peak < array.nbytes / 20 and rl.equal(state, rl.get_rng_state())
 

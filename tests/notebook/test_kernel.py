@@ -15,7 +15,7 @@ class Kernel:
     def __init__(self, environment):
         self.manager, self.client = start_new_kernel(startup_timeout=PATIENCE, env=environment)
 
-    def run(self, code, on_print=lambda: None):
+    def run(self, code, on_print=lambda text: None):
         """Return the cell's status, and all that it showed as plain text."""
         shown = []
 
@@ -23,7 +23,7 @@ class Kernel:
             content = message["content"]
             shown.extend([content.get("text", ""), *content.get("traceback", ()), *content.get("data", {}).values()])
             if "text" in content:
-                on_print()
+                on_print(content["text"])
 
         reply = self.client.execute_interactive(code, output_hook=collect, timeout=PATIENCE, stop_on_error=False)
         return reply["content"]["status"], re.sub("\x1b\\[[\\d;]*m", "", "".join(shown))
@@ -87,9 +87,11 @@ for step in range(10**9):
 
 @pytest.mark.parametrize("warm_up", [0, 20, 60, 61, 62])
 def test_an_interrupt_loses_no_tensor(kernel, warm_up):
-    def interrupt():
-        time.sleep(warm_up / 3000)
-        kernel.manager.interrupt_kernel()
+    def interrupt(text):
+        # A spare interrupt could stop the next cell. Another is needed only if one landed in a finalizer.
+        if "under way" in text or "Exception ignored" in text:
+            time.sleep(warm_up / 3000)
+            kernel.manager.interrupt_kernel()
 
     status, shown = kernel.run(TRAINING.format(warm_up), on_print=interrupt)
     assert status == "error" and "KeyboardInterrupt" in shown
