@@ -16,6 +16,7 @@ from rushlight._trace import allocator, xla
 from rushlight._trace.kernel import Substitutes
 from rushlight._trace.lowering import tuned_for
 from rushlight._trace.program import Program
+from rushlight._trace.rewriting import rewritten
 from rushlight._trace.values import Form, Value, to_numpy
 
 _PACKED = (_dtypes.float64, _dtypes.int64, _dtypes.bool_)
@@ -72,6 +73,8 @@ class Executable:
         kernels = {part.kernel for step in program.steps for part in step.signature.parts}
         substitutes, tuning = tuned_for(kernels) if program.device is CPU else (None, None)
         step, arguments = convention.function(program, substitutes)
+        if program.device is CPU:
+            step = rewritten(step, arguments)
         self._shardings: list[Any] = []
         if program.shardings:
             spreads, everywhere = xla.on_one_mesh(program.shardings)

@@ -22,7 +22,8 @@ OLDER_EMITTERS = {_EMITTERS: False}
 _CPU_OPTIONS: dict[str, Any] = {
     # The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
     # Without it, the reshape mover piles up transposes until the compiler overflows its stack.
-    "xla_disable_hlo_passes": "algsimp,reshape-mover",
+    # The barriers by which `rewriting` says what is stored must outlive fusion.
+    "xla_disable_hlo_passes": "algsimp,reshape-mover,cse_barrier_expander",
     # YNNPACK's reductions drop NaN from 4096 elements up, so it gets only the products unless `lowering` says.
     _LIBRARY: "LIBRARY_FUSION_TYPE_DOT",
     # Otherwise half-precision results are not rounded between fused ops.

@@ -72,8 +72,7 @@ def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
 
 
-@pytest.mark.parametrize("lowering", [convolution._native, convolution._channels_last])
-def test_other_lowerings_agree(lowering, monkeypatch):
-    monkeypatch.setattr(convolution, "_lowering", lambda *arguments: lowering)
-    width = 6 if lowering is convolution._native else 7  # A shape that no other test has recorded.
-    assert_matches_pytorch(Case(strided, floats(1, 4, 3, width), floats(4, 2, 3, 2), floats(4), looser=SUMS))
+def test_groups_too_large_for_patches_agree(monkeypatch):
+    monkeypatch.setattr(convolution, "_MOST_PATCH_ELEMENTS", 0)
+    unseen = floats(1, 4, 3, 6)  # A shape that no other test has recorded.
+    assert_matches_pytorch(Case(strided, unseen, floats(4, 2, 3, 2), floats(4), looser=SUMS))

@@ -38,27 +38,17 @@ _MOST_PATCH_ELEMENTS = 2**26  # Above this, copying out the patches takes more m
 _MOST_DEPTHWISE_TAPS = 49
 
 
-def _native(
-    x: Array, weight: Array, windows: Sequence[Window], groups: int, precision: lax.Precision, layout: Shape = ()
-) -> Array:
-    """XLA's own convolution. `layout` says which axes of `x` are the batch, the channels and the spatial ones."""
-    plain = tuple(range(x.ndim))
+def _native(x: Array, weight: Array, windows: Sequence[Window], groups: int, precision: lax.Precision) -> Array:
+    """XLA's own convolution. A program for the CPU rewrites it further, in `_trace/rewriting`."""
     return lax.conv_general_dilated(
         x,
         weight,
         [window.stride for window in windows],
         [(window.before, window.after) for window in windows],
         rhs_dilation=[window.dilation for window in windows],
-        dimension_numbers=lax.ConvDimensionNumbers(layout or plain, plain, layout or plain),
         feature_group_count=groups,
         precision=precision,
     )
-
-
-def _channels_last(x: Array, weight: Array, windows: Sequence[Window], groups: int, precision: lax.Precision) -> Array:
-    """XLA's own convolution, in the layout that its CPU kernels use."""
-    layout = (0, x.ndim - 1, *range(1, x.ndim - 1))
-    return _native(jnp.moveaxis(x, 1, -1), weight, windows, groups, precision, layout).transpose(layout)
 
 
 def _by_patches(x: Array, weight: Array, windows: Sequence[Window], groups: int, precision: lax.Precision) -> Array:
@@ -96,9 +86,9 @@ def _lowering(x: Array, weight: Array, windows: Sequence[Window], groups: int, o
     if weight.shape[:2] == (groups, 1) and size <= _MOST_DEPTHWISE_TAPS:
         return _depthwise
     if groups == 1:
-        return _channels_last
+        return _native
     elements = x.shape[0] * math.prod(window.places for window in windows) * size * weight.shape[1] * groups
-    return _by_patches if elements <= _MOST_PATCH_ELEMENTS else _channels_last
+    return _by_patches if elements <= _MOST_PATCH_ELEMENTS else _native
 
 
 def _check_operands(name: str, x: Array, weight: Array, bias: Array | None, rank: int, groups: int) -> None:

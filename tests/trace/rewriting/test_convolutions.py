@@ -1,0 +1,35 @@
+import pytest
+
+from rushlight._trace.settings import Tier
+from tests.harness import Case, assert_matches_pytorch, floats
+
+
+def convolution(channels, filters, size, kernel, stride=1, padding=0, dilation=1, extra=None, order=1):
+    """`extra` is the output padding, and makes it a transposed convolution."""
+    settings = [[n] * len(size) if isinstance(n, int) else n for n in (stride, padding, dilation, extra or 0)]
+    weight = (filters, channels) if extra is None else (channels, filters)
+    return Case(
+        lambda t, x, w: t.convolution(x, w, None, *settings[:3], extra is not None, settings[3], 1).sin(),
+        floats(2, channels, *size, dtype="float64"),
+        floats(*weight, *kernel, dtype="float64"),
+        order=order,
+    )
+
+
+CASES = {
+    "few-channels": convolution(3, 8, (5, 4), (3, 2), padding=1, dilation=(1, 2)),
+    "many-channels": convolution(9, 8, (5, 4), (3, 3), padding=1, order=2),
+    "one-tap": convolution(8, 9, (5, 4), (1, 1)),
+    "one-tap-with-stride": convolution(8, 9, (6, 5), (1, 1), stride=2, padding=(0, 1)),
+    "stride": convolution(8, 9, (7, 6), (3, 3), stride=2, padding=1, order=2),
+    "stride-beyond-kernel": convolution(2, 3, (9,), (2,), stride=4),
+    "padding-beyond-kernel": convolution(8, 8, (4,), (2,), stride=2, padding=3),
+    "stride-and-dilation": convolution(8, 2, (9,), (3,), stride=2, dilation=2),
+    "transposed": convolution(9, 8, (3, 2), (4, 3), stride=2, padding=1, extra=(0, 1), order=2),
+    "transposed-volume": convolution(2, 3, (2, 3, 1), (2, 1, 3), stride=(2, 3, 1), extra=0),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_pytorch(name):
+    assert_matches_pytorch(CASES[name], [Tier.FUSED])
