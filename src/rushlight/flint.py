@@ -65,9 +65,10 @@ def _working_dtype(ufunc: np.ufunc, *operands: Tensor) -> np.dtype[Any]:
 
 def _operator(op: _Op, ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, (int, float, complex)):
+            other = np.array(other, ufunc(np.empty(0, self.dtype), other).dtype)  # NumPy's rule for Python numbers.
         if not isinstance(other, Tensor):
-            is_number = isinstance(other, (int, float, complex))
-            other = Tensor(np.array(other, np.result_type(self.dtype, other)) if is_number else other)
+            other = Tensor(other)
         operands = (other, self) if reflected else (self, other)
         return _apply(op, *operands, dtype=_working_dtype(ufunc, *operands))
 
@@ -252,7 +253,8 @@ class Tensor(DialectTensor):
 
     def argmax(self, dim: int | None = None) -> Tensor:
         """Return the index of the first largest element along `dim`, or in the flattened tensor."""
-        result = Tensor.from_tensor(self._tensor.argmax(dim))
+        numbers = self._tensor.byte() if self._tensor.dtype is rushlight.bool else self._tensor
+        result = Tensor.from_tensor(numbers.argmax(dim))
         result.depends_on = [self]
         return result
 

@@ -333,3 +333,10 @@ def test_a_leaf_may_be_filled_but_not_computed_on():
         with torch.enable_grad(), torch.set_grad_enabled(True):
             assert torch.is_grad_enabled()
     holds(a, [-1, -1, -1])
+
+
+def test_where_keeps_both_of_two_numbers():
+    mask = torch.tensor([True, False])
+    holds(torch.where(mask, 1, 2.5), [1, 2.5], "float64")
+    holds(torch.where(mask, 1, 2), [1, 2], "int64")
+    holds(torch.where(mask, 1, torch.zeros(2)), [1, 0], "float32")

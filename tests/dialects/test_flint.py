@@ -139,3 +139,11 @@ def test_fillers_return_none_and_leave_the_gradient():
     np.testing.assert_allclose([w.data.min(), w.data.max(), i.data.mean(), i.data.std()], [2, 3, 5, 2], atol=0.06)
     y.backward()
     assert set(w.grad) == {2}
+
+
+def test_narrow_dtypes_act_as_in_numpy():
+    pixels = np.uint8([64, 128])
+    holds(Tensor(pixels) / 256, pixels / 256, np.float64)
+    holds(-512 / Tensor(pixels), -512 / pixels, np.float64)
+    holds(Tensor(pixels) + 1, pixels + 1, np.uint8)
+    holds(Tensor([False, True, True]).argmax(), 1, np.int64)

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import rushlight
 from rushlight._dialect import copy_of
 from rushlight.dragon._rules import as_dtype
@@ -97,5 +99,6 @@ def unique(input: Tensor, return_inverse: bool = False, return_counts: bool = Fa
 def where(condition: Tensor, x: Any, y: Any) -> Any:
     """Return `x` where `condition` holds, and `y` elsewhere."""
     if not isinstance(x, Tensor):
-        x = (y.new_tensor if isinstance(y, Tensor) else tensor)(x, device=condition.device)
+        kind = y.dtype if isinstance(y, Tensor) else np.result_type(np.asarray(x), np.asarray(y))
+        x = tensor(x, kind, condition.device)
     return x.where(condition, y)
