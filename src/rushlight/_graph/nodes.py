@@ -82,7 +82,8 @@ class Leaf(Node):
         self.owner = None if owner is None else weakref.ref(owner)
 
     def pull(self, gradients: Gradients, create_graph: bool) -> Sequence[Gradient | None]:
-        if (owner := self.owner and self.owner()) is not None:
+        owner = None if self.owner is None else self.owner()
+        if owner is not None:
             owner._accumulate(gradients[0])
         return ()
 

@@ -154,6 +154,15 @@ def _write(window: Window, box: _Box | None, target: Array, update: Array, offse
     )
 
 
+def _inside(box: _Box, starts: list[int]) -> Array:
+    """Return which places of the box the slice has. Comparing positions is quicker than reading a mask."""
+    inside = jnp.ones(box.shape, bool)
+    for axis, (start, span, step) in enumerate(zip(starts, box.spans, box.steps, strict=True)):
+        past = lax.broadcasted_iota(np.int32 if box.shape[axis] < 2**31 else np.int64, box.shape, axis) - start
+        inside &= (past >= 0) & (past < span) & (step == 1 or lax.rem(past, np.asarray(step, past.dtype)) == 0)
+    return inside
+
+
 def _update(box: _Box, boxed: Array, update: Array, offset: Any) -> Array:
     if box.counts == box.shape:
         return update
@@ -162,8 +171,8 @@ def _update(box: _Box, boxed: Array, update: Array, offset: Any) -> Array:
         # An update in place would make XLA copy out every overlapping part that the new values are computed from.
         sides = zip(starts, box.spans, box.shape, box.steps, strict=True)
         edges = [(start, size - start - span, step - 1) for start, span, size, step in sides]
-        written = lax.pad(jnp.ones(box.counts, bool), False, edges)
-        return lax.select(written, lax.pad(update, jnp.zeros((), update.dtype), edges), boxed)
+        merged = lax.select(_inside(box, starts), lax.pad(update, jnp.zeros((), update.dtype), edges), boxed)
+        return lax.optimization_barrier(merged)  # Or the next write would repeat this selection, and so on.
     if box.counts != box.spans:
         gaps = [(0, 0, step - 1) for step in box.steps]
         written = lax.pad(jnp.ones(box.counts, bool), False, gaps)

@@ -81,8 +81,8 @@ def _as_items(key: Any) -> Sequence[Any]:
 def _span(item: slice) -> Span:
     start, stop, step = item.start, item.stop, item.step
     return (
-        None if start is None else operator.index(start),
-        None if stop is None else operator.index(stop),
+        start if start is None or type(start) is int else operator.index(start),
+        stop if stop is None or type(stop) is int else operator.index(stop),
         None if step is None else operator.index(step),
     )
 
@@ -98,9 +98,10 @@ def _split_index(input: Tensor, key: Any) -> tuple[Tensor, Picks]:
         return part(input, "slice", 0, rows.start, len(rows), can_move(start, stop)), {}
     parts: list[Part] = []
     tensors = []
-    for item in _as_items(key):
-        item = _span(item) if type(item) is slice else _normalised(item)
-        if isinstance(item, TensorBase._concrete):
+    for item in key if type(key) is tuple else _as_items(key):
+        if type(item) is slice:
+            item = _span(item)
+        elif type(item) is not int and isinstance(item := _normalised(item), TensorBase._concrete):
             tensors.append(item if item.ndim or not _is_mask(item) else reshape(item, (1,)))
             item = Pick(item.ndim if _is_mask(item) else 1)
         parts.append(item)
