@@ -4,8 +4,8 @@ YNNPACK's reductions are up to ten times quicker than XLA's own. But they, and t
 two faults: `max` and `min` drop NaN, and rounding to bfloat16 is skipped. The first is avoided by writing those
 primitives another way. A program that has the second, or has the first inside a loop, does without them.
 
-XLA's older emitters vectorise padding and selection, which the newer do not, but they turn a scatter into a slow loop
-and refuse negative padding.
+XLA's older emitters vectorise padding, which the newer do not, and that makes a stencil four times quicker. But they do
+not vectorise work in place, such as an optimizer's, turn a scatter into a slow loop, and refuse negative padding.
 """
 
 from __future__ import annotations
@@ -23,7 +23,6 @@ from rushlight._trace import xla
 from rushlight._trace.kernel import Kernel, Substitutes, flatten
 
 _SHORTEST = 4096  # Elements. Smaller reductions are left to XLA, whatever the options say.
-_MOST_SCATTERED = 256  # Index vectors.
 
 
 def _is_exposed(array: Any) -> bool:
@@ -72,21 +71,23 @@ def _suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
     return True
 
 
-def _needs_newer_emitters(kernel: Kernel) -> bool:
-    for equation in kernel.equations:
-        if equation.primitive.name == "pad" and min(map(min, equation.params["padding_config"]), default=0) < 0:
-            return True
-        if equation.primitive.name.startswith("scatter"):
-            if math.prod(kernel.avals[equation.operands[1]].shape[:-1]) > _MOST_SCATTERED:
-                return True
-        elif any(_needs_newer_emitters(flatten(body)) for body in jaxprs_in_params(equation.params)):
-            return True
-    return False
+def _suits_older_emitters(kernels: Collection[Kernel]) -> bool:
+    """Tell whether a program pads large arrays, and has nothing that the older emitters do badly."""
+    pads = False
+    for kernel in kernels:
+        for primitive, params, _, results in kernel.equations:
+            if primitive.name.startswith(("scatter", "dot", "conv_general")) or any(jaxprs_in_params(params)):
+                return False
+            if primitive.name == "pad":
+                if min(map(min, params["padding_config"]), default=0) < 0:
+                    return False
+                pads = pads or math.prod(kernel.avals[results[0]].shape) >= _SHORTEST
+    return pads
 
 
 def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
     """Return what to emit in place of some primitives, and the compiler options, for a program of these kernels."""
-    options = {} if any(map(_needs_newer_emitters, kernels)) else xla.OLDER_EMITTERS
+    options = xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {}
     if all(map(_suits_library_reductions, kernels)):
         return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
     return None, options
