@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 Host = np.ndarray[Any, Any]
 
-_POLLS = 3000  # Some hundreds of microseconds. Falling asleep and waking takes longer than a small program does.
 LOST = "this tensor was lost, because the program that was to compute it failed"
 
 
@@ -132,9 +131,6 @@ def to_numpy(data: Any, kind: ArrayType | None = None) -> Host:
         return data
     if kind is not None and kind.form is Form.NUMBER:
         return np.array(data, kind.dtype._numpy)
-    for _ in range(_POLLS):
-        if data.is_ready():
-            break
     try:
         # Waiting first turns a failed program into an exception. NumPy's buffer protocol would abort the process.
         return np.asarray(data.block_until_ready())
