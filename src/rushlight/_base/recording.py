@@ -6,6 +6,7 @@ the program, and compared with `==`. The function runs once per signature, so ch
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,6 +23,7 @@ from rushlight._base.viewing import edge_of
 from rushlight._device import CPU, META, device
 from rushlight._dtypes import Category, computing_type, dtype
 from rushlight._graph import nodes
+from rushlight._graph.derivative import Derivative, derivative_of
 from rushlight._graph.modes import modes
 from rushlight._graph.nodes import Edge
 from rushlight._shapes import Shape, broadcast
@@ -35,9 +37,11 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 Pure = Callable[..., Any]
+Builder = Callable[..., Signature]
 F = TypeVar("F", bound=Pure)
 
 _ANY_SIZE: set[Pure] = set()
+_NEEDS_GRADIENT = object()  # In a key, comes before the type of such an operand.
 
 
 def any_size(fn: F) -> F:
@@ -49,37 +53,47 @@ def any_size(fn: F) -> F:
     return fn
 
 
-def run(
-    build: Callable[..., Signature], fn: Pure, option: Any, operands: Sequence[Any], static: dict[str, Any]
-) -> list[Tensor]:
+def run(build: Builder, fn: Pure, option: Any, operands: Sequence[Any], static: dict[str, Any]) -> list[Tensor]:
     """Record `fn`, with the signature that `build(fn, option, operand types, static)` makes the first time."""
     key: list[Any] = [fn, option, _dtypes._default]
     values = []
-    edges: list[Edge | None] = []
+    edges: list[Edge] = []
     for operand in operands:
         if isinstance(operand, TensorBase):
             value = operand._storage.value
             if value is None or operand._window is not None:
                 edge_of(operand)
                 value = read(operand)
-            edges.append(operand._edge)
+            if operand._edge is not None and modes.grad:
+                edges.append(operand._edge)
+                key.append(_NEEDS_GRADIENT)
         elif operand is None:
             key.append(None)
             continue
         else:
             value = Value(FLOAT, operand) if type(operand) is float else number_value(operand)
-            edges.append(None)
         values.append(value)
         key.append(value.type)
     frozen = (*key, *static.items()) if static else tuple(key)
-    signature = recent.get(frozen) or intern(frozen, build, fn, option, key[3:], static)
-    if not (any(edges) and modes.grad):
-        results = apply(signature, values)
+    op = recent.get(frozen) or intern(frozen, _prepare, build, key, static)
+    if type(op) is not Derivative:
+        results = apply(op, values)
         return [wrap(results[0])] if len(results) == 1 else list(map(wrap, results))
-    if signature.differentiable == (True,):
-        results, node = nodes.differentiate(signature, values, edges)
+    results, node = nodes.differentiate(op, values, edges)
+    if len(results) == 1:
         return [wrap(results[0], (node, 0))]
-    return [wrap(value, edge) for value, edge in nodes.record(signature, values, edges)]
+    return [wrap(results[i], (node, i) if wanted else None) for i, wanted in enumerate(op.signature.differentiable)]
+
+
+def _prepare(build: Builder, key: list[Any], static: dict[str, Any]) -> Signature | Derivative:
+    """Return the op that a key of `run` stands for, or its derivative if there is a gradient to record."""
+    plain = [entry for entry in key if entry is not _NEEDS_GRADIENT]
+    fn, option, _, *kinds = plain
+    if len(plain) == len(key):
+        return build(fn, option, kinds, static)
+    signature = intern((*plain, *static.items()), build, fn, option, kinds, static)
+    needs = [before is _NEEDS_GRADIENT for before, entry in itertools.pairwise(key) if type(entry) is ArrayType]
+    return derivative_of(signature, tuple(needs)) if True in signature.differentiable else signature
 
 
 def _name(fn: Pure) -> str:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Number = bool | int | float | complex
 
+_new = object.__new__
+
 
 class Storage:
     """A mutable cell shared by aliases.
@@ -141,7 +143,7 @@ class TensorBase:
 
 def assemble(storage: Storage, window: Window | None, kind: ArrayType, edge: Edge | None = None) -> Tensor:
     """Return a tensor made of these parts."""
-    tensor = object.__new__(TensorBase._concrete)
+    tensor = _new(TensorBase._concrete)
     tensor._storage, tensor._window, tensor._type = storage, window, kind
     tensor._edge = edge
     tensor._origin = tensor._grad = tensor._counter = None
@@ -150,9 +152,12 @@ def assemble(storage: Storage, window: Window | None, kind: ArrayType, edge: Edg
 
 def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """Return a tensor with a storage of its own that holds `value`."""
-    tensor = object.__new__(TensorBase._concrete)  # As in `assemble`, spelled out because every op comes through here.
-    tensor._type, tensor._edge = value.type, edge
-    tensor._storage = Storage(value.type, value)
+    # As in `Storage` and `assemble`, spelled out because every op comes through here.
+    tensor, storage = _new(TensorBase._concrete), _new(Storage)
+    tensor._type = storage.type = value.type
+    storage.value, storage.order, storage.version = value, None, 0
+    storage.inference, storage.scope = modes.inference, id(find_top_trace(()))
+    tensor._storage, tensor._edge = storage, edge
     tensor._window = tensor._origin = tensor._grad = tensor._counter = None
     return tensor
 

@@ -31,7 +31,7 @@ _COSTLY = _LOOPS | {
 
 def derivative_of(signature: Signature, needs: Mask) -> Derivative:
     """Return the derivative of an op with respect to the operands marked in `needs`."""
-    key = (signature, *needs)
+    key = (signature, needs)
     found: Derivative = recent.get(key) or intern(key, Derivative, signature, needs)
     return found
 

@@ -17,7 +17,7 @@ from rushlight._graph.derivative import Derivative, derivative_of
 from rushlight._trace import xla
 from rushlight._trace.broadcasting import Broadcast
 from rushlight._trace.recording import apply, finish
-from rushlight._trace.signature import Signature, intern, recent
+from rushlight._trace.signature import Signature, intern
 from rushlight._trace.values import ArrayType, Form, Value, array_type, number_value
 
 Edge = tuple["Node", int]
@@ -151,29 +151,22 @@ def record(signature: Signature, operands: Sequence[Value], edges: Sequence[Edge
     """Apply an op, and give each differentiable result a history if any operand has one."""
     if True not in signature.differentiable or not any(edges):
         return [(value, None) for value in apply(signature, operands)]
-    results, node = differentiate(signature, operands, edges)
+    derivative = derivative_of(signature, tuple(map(bool, edges)))
+    results, node = differentiate(derivative, operands, list(filter(None, edges)))
     return [(results[i], (node, i) if wanted else None) for i, wanted in enumerate(signature.differentiable)]
 
 
-def differentiate(
-    signature: Signature, operands: Sequence[Value], edges: Sequence[Edge | None]
-) -> tuple[list[Value], OpNode]:
-    """Apply an op of which some operand has a history, and return its results and its node."""
-    key: list[Any] = [signature]
-    present = []
-    for edge in edges:  # Plain loops beat `map` and comprehensions at these lengths.
-        key.append(edge is not None)
-        if edge is not None:
-            present.append(edge)
-    derivative = recent.get(tuple(key)) or derivative_of(signature, tuple(key[1:]))
+def differentiate(derivative: Derivative, operands: Sequence[Value], edges: list[Edge]) -> tuple[list[Value], OpNode]:
+    """Apply an op, given the histories of the operands that need a gradient, and return its results and its node."""
+    signature = derivative.signature
     results = apply(derivative.forward, operands, True)
     saved = []
-    for index in derivative.reads:
+    for index in derivative.reads:  # At these lengths a loop beats `map` or a comprehension.
         saved.append(operands[index])
     if derivative.forward is not signature:
         saved += results[len(signature.results) :]
         del results[len(signature.results) :]
-    return results, OpNode(derivative, saved, present, signature.name)
+    return results, OpNode(derivative, saved, edges, signature.name)
 
 
 def add(first: Gradient, second: Gradient) -> Gradient:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from itertools import compress
-from operator import attrgetter, itemgetter
 from typing import Any
 
 from rushlight._graph.nodes import Edge, Leaf, Node, OpNode, adding, filling
@@ -17,9 +16,6 @@ from rushlight._trace.composite import Composite, add_node
 from rushlight._trace.recording import apply
 from rushlight._trace.signature import Route, Signature, intern
 from rushlight._trace.values import ArrayType, Value, number_value
-
-_node, _index = itemgetter(0), itemgetter(1)
-_hooks, _derivative, _results = attrgetter("hooks"), attrgetter("derivative"), attrgetter("results")
 
 _ZERO = number_value(0.0)
 _MOST_PLANS = 64
@@ -33,22 +29,26 @@ def replay(root: Edge, seed: Value, retain_graph: bool) -> bool:
     ops: list[OpNode] = []
     leaves: list[Leaf] = []
     operands = [seed, _ZERO]
-    for node, _ in edges:
-        if node not in found:
-            if type(node) is OpNode and node.saved is not None:
-                found[node] = len(ops)
-                ops.append(node)
-                operands += node.saved
-                edges += node.edges
-            elif type(node) is Leaf:
-                found[node] = ~len(leaves)
-                leaves.append(node)
-            else:
-                return False
-    if any(map(_hooks, found)):
-        return False
-    wiring = *map(found.__getitem__, map(_node, edges)), *map(_index, edges)
-    key = (seed.type, wiring, *map(_derivative, ops), *map(_results, leaves))
+    structure: list[Any] = [seed.type]  # For each edge, the result that it leads to, and its node or the node's number.
+    for node, index in edges:
+        structure.append(index)
+        if node in found:
+            structure.append(found[node])
+            continue
+        found[node] = len(found)
+        if node.hooks is not None:
+            return False
+        if type(node) is OpNode and node.saved is not None:
+            structure.append(node.derivative)
+            ops.append(node)
+            operands += node.saved
+            edges += node.edges
+        elif type(node) is Leaf:
+            structure.append(node.results[0])
+            leaves.append(node)
+        else:
+            return False
+    key = tuple(structure)
     plan = _plans.get(key)
     if plan is None:
         if len(_plans) >= _MOST_PLANS:

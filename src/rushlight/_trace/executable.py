@@ -109,7 +109,7 @@ class Executable:
             if self._shardings:
                 arguments = jax.device_put(arguments, self._shardings)
             results = self._call(*arguments)
-            return list(map(results.__getitem__, self._positions))
+            return [results[position] for position in self._positions]
 
     def _spare(self, data: Any) -> Any:
         """Return data that may be donated. XLA never writes into an ndarray."""

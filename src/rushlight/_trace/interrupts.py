@@ -15,7 +15,7 @@ def uninterrupted(action: Callable[..., None], *arguments: Any) -> None:
     """Run `action`, and only then act on a SIGINT that arrived meanwhile."""
     # Python runs handlers in the main thread only, and has none to restore if one was installed from C.
     handler = _signal.getsignal(_signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+    if not callable(handler) or threading.get_ident() != threading.main_thread().ident:
         return action(*arguments)
     caught: list[Any] = []
     try:

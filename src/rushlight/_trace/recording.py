@@ -258,13 +258,13 @@ def _flush(trace: Trace, reason: str, anchor: Signature | None = None) -> None:
         trace.clear()
 
     with trace.lock:
-        outputs = list(compress(trace.results, list(map(_UNHELD.__lt__, map(getrefcount, trace.results)))))
+        outputs = list(compress(trace.results, [held > _UNHELD for held in map(getrefcount, trace.results)]))
         if not outputs and not trace.checks:
             return start_afresh()
         try:
             with counters.flushing:
-                unheld = list(map(_UNHELD.__eq__, map(getrefcount, trace.inputs)))
-                program = trace.program(list(map(trace.__getitem__, outputs)), trace.checks)
+                unheld = [held == _UNHELD for held in map(getrefcount, trace.inputs)]
+                program = trace.program([trace[value] for value in outputs], trace.checks)
                 run(program, trace.inputs, unheld, outputs, trace.checks, reason, start_afresh)
         except Exception:
             trace.abandon()
