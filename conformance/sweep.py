@@ -9,6 +9,7 @@ import warnings
 from dataclasses import dataclass, field
 
 from rushlight._trace import recording, settings
+from rushlight._trace.checks import reported
 
 ROUNDING = "rounding"
 """What a check returns if it agrees with PyTorch's float64 result, but not with the one in the sample's own dtype."""
@@ -52,7 +53,7 @@ def outcome_of(checks, verbose=False):
                 if verbose and len(outcome.failures) == 1 and not isinstance(error, AssertionError):
                     traceback.print_exc(limit=-4)
                 recording._thread.traces.clear()
-                checks.reported.flags.clear()
+                reported.flags.clear()
     return outcome
 
 

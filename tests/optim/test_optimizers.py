@@ -3,6 +3,7 @@ import functools
 import importlib
 
 import pytest
+import torch
 
 import rushlight
 from rushlight._trace import counters, running, settings
@@ -231,3 +232,15 @@ def test_hooks_edit_the_state_dict_and_global_hooks_see_every_step():
 def test_sparse_adam_is_refused_by_name():
     with pytest.raises(AttributeError, match="'SparseAdam': rushlight does not provide it"):
         _ = rushlight.optim.SparseAdam
+
+
+def test_parameters_that_share_memory_are_each_updated():
+    def stepped(lib):
+        flat = lib.ones(4)
+        whole, twin = lib.nn.Parameter(flat), lib.nn.Parameter(lib.ones(2))
+        twin.data = flat[1:3]
+        whole.grad, twin.grad = lib.ones(4), lib.full((2,), 2.0)
+        lib.optim.SGD([whole, twin], lr=0.25).step()
+        return flat.tolist()
+
+    assert stepped(rushlight) == stepped(torch) == [0.75, 0.25, 0.25, 0.75]

@@ -75,7 +75,7 @@ def run(build: Builder, fn: Pure, option: Any, operands: Sequence[Any], static: 
         values.append(value)
         key.append(value.type)
     frozen = (*key, *static.items()) if static else tuple(key)
-    op = recent.get(frozen) or intern(frozen, _prepare, build, key, static)
+    op: Any = recent.get(frozen) or intern(frozen, _prepare, build, key, static)
     if type(op) is not Derivative:
         results = apply(op, values)
         return [wrap(results[0])] if len(results) == 1 else list(map(wrap, results))

@@ -83,9 +83,8 @@ class Update:
         targets = [parameter, *[state[name] for name in self.buffers]]
         tensors: list[Any] = [*targets, parameter._grad]
         fn, static = self._rule([tensor._type for tensor in tensors])
-        for target, result in zip(
-            targets, run(elementwise, fn, COMMON, [*tensors, *self.numbers], static), strict=True
-        ):
+        results = run(elementwise, fn, COMMON, [*tensors, *self.numbers], static)
+        for target, result in zip(targets, results, strict=True):
             overwrite(target, result)
 
     def _record_together(self, parameters: list[Tensor], states: list[State]) -> bool:

@@ -20,8 +20,13 @@ from rushlight._base import (
     pointwise,
     reflected_operator,
     require_kind,
+    with_layout_of,
 )
+from rushlight._base.reading import read
+from rushlight._base.recording import Pure, elementwise, run
+from rushlight._base.writing import store
 from rushlight._dtypes import Category, bool_, can_cast, dtype
+from rushlight._graph.modes import modes
 from rushlight._ops.arguments import require_tensors
 from rushlight._ops.core.copying import require_fits
 from rushlight._ops.pointwise.helpers import commuted, of_tensors, with_tangents
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
+Operator = Callable[[Any, Any], "Tensor"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -175,17 +181,36 @@ def _scale_may_lead(method: F, scale: str, operands: int) -> F:
     return wrapper  # type: ignore[return-value]
 
 
+def _quick(fn: Pure, method: Operator, in_place: bool = False) -> Operator:
+    """Give an operator a short way to its pure function, for floating operands that need none of its checks."""
+
+    def operator(self: Tensor, other: Any) -> Tensor:
+        if not (isinstance(self, TensorBase) and (kind := self._type).dtype.is_floating_point):
+            return method(self, other)
+        if type(other) is not float and not (isinstance(other, TensorBase) and other._type.dtype is kind.dtype):
+            return method(self, other)
+        if not in_place:
+            result = run(elementwise, fn, COMMON, (self, other), {})[0]
+            return result if result._type.ndim < 2 else with_layout_of(result, self, other)
+        if modes.grad or self._window or (isinstance(other, TensorBase) and (other._window or other._type is not kind)):
+            return method(self, other)
+        store(self, read(run(elementwise, fn, COMMON, (self, other), {})[0]))
+        return self
+
+    return operator
+
+
 class ArithmeticMethods:
     __slots__ = ()
-    __add__ = binary_operator(add)
-    __radd__ = commuted(add)
-    __iadd__ = binary_operator(inplace(add))
-    __sub__ = binary_operator(sub)
+    __add__ = _quick(_add, binary_operator(add))
+    __radd__ = _quick(_add, commuted(add))
+    __iadd__ = _quick(_add, binary_operator(inplace(add)), in_place=True)
+    __sub__ = _quick(_sub, binary_operator(sub))
     __rsub__ = reflected_operator(sub)
-    __isub__ = binary_operator(inplace(sub))
-    __mul__ = binary_operator(mul)
-    __rmul__ = commuted(mul)
-    __imul__ = binary_operator(inplace(mul))
+    __isub__ = _quick(_sub, binary_operator(inplace(sub)), in_place=True)
+    __mul__ = _quick(_mul, binary_operator(mul))
+    __rmul__ = _quick(_mul, commuted(mul))
+    __imul__ = _quick(_mul, binary_operator(inplace(mul)), in_place=True)
     add_ = _scale_may_lead(inplace(add), "alpha", 1)
     add = _scale_may_lead(add, "alpha", 1)
     sub_ = subtract_ = _scale_may_lead(inplace(sub), "alpha", 1)

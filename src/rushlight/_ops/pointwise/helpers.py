@@ -46,8 +46,7 @@ def commuted(op: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
     """Return a commutative op as a method such as `__radd__`, which keeps the tensor as the first operand."""
 
     def method(self: Tensor, other: Any) -> Tensor:
-        if not isinstance(self, TensorBase):
-            require_tensors(op.__name__, self)
+        require_tensors(op.__name__, self)
         return op(self, other)
 
     return binary_operator(method)
