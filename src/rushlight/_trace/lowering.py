@@ -4,8 +4,8 @@ YNNPACK's reductions are up to ten times quicker than XLA's own. But they, and t
 two faults: `max` and `min` drop NaN, and rounding to bfloat16 is skipped. The first is avoided by writing those
 primitives another way. A program that has the second, or has the first inside a loop, does without them.
 
-XLA's older emitters vectorise padding, which the newer do not, and that makes a stencil four times quicker. But they do
-not vectorise work in place, such as an optimizer's, turn a scatter into a slow loop, and refuse negative padding.
+XLA's older emitters vectorise padding and the pooling of few channels, which the newer run four times slower. But they
+do not vectorise work in place, such as an optimizer's, turn a scatter into a slow loop, and refuse negative padding.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from rushlight._trace import xla
 from rushlight._trace.kernel import Kernel, Substitutes, flatten
 
 _SHORTEST = 4096  # Elements. Smaller reductions are left to XLA, whatever the options say.
+_MOST_SCATTERED = 256  # Index vectors.
 
 
 def _is_exposed(array: Any) -> bool:
@@ -72,17 +73,21 @@ def _suits_library_reductions(kernel: Kernel, nested: bool = False) -> bool:
 
 
 def _suits_older_emitters(kernels: Collection[Kernel]) -> bool:
-    """Tell whether a program pads large arrays, and has nothing that the older emitters do badly."""
-    pads = False
+    """Tell whether a program mostly convolves or pads, and has nothing that the older emitters cannot do well."""
+    names, pads = set(), False
     for kernel in kernels:
-        for primitive, params, _, results in kernel.equations:
-            if primitive.name.startswith(("scatter", "dot", "conv_general")) or any(jaxprs_in_params(params)):
+        for primitive, params, operands, results in kernel.equations:
+            names.add(primitive.name)
+            if primitive.name in ("scan", "while", "cond"):
                 return False
-            if primitive.name == "pad":
+            if primitive.name.startswith("scatter"):
+                if math.prod(kernel.avals[operands[1]].shape[:-1]) > _MOST_SCATTERED:
+                    return False
+            elif primitive.name == "pad":
                 if min(map(min, params["padding_config"]), default=0) < 0:
                     return False
                 pads = pads or math.prod(kernel.avals[results[0]].shape) >= _SHORTEST
-    return pads
+    return "conv_general_dilated" in names or (pads and "dot_general" not in names)
 
 
 def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
