@@ -92,7 +92,7 @@ def _suits_older_emitters(kernels: Collection[Kernel]) -> bool:
 
 def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
     """Return what to emit in place of some primitives, and the compiler options, for a program of these kernels."""
-    options = xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {}
+    options = xla.AS_REWRITTEN | (xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {})
     if all(map(_suits_library_reductions, kernels)):
         return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
     return None, options

@@ -16,14 +16,19 @@ from rushlight._trace.values import to_numpy
 
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
 _EMITTERS = "xla_cpu_use_fusion_emitters"
+_DISABLED = "xla_disable_hlo_passes"
+# The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
+# Without it, the reshape mover piles up transposes until the compiler overflows its stack.
+_CHANGING_ANSWERS = "algsimp,reshape-mover"
+
+AS_REWRITTEN = {_DISABLED: f"{_CHANGING_ANSWERS},cse,cse_barrier_expander"}
+"""Lets the copies and the barriers by which `rewriting` says what is stored last until fusion."""
+
 LIBRARY_REDUCTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
 OLDER_EMITTERS = {_EMITTERS: False}
 
 _CPU_OPTIONS: dict[str, Any] = {
-    # The algebraic simplifier turns x / s into x * (1 / s), log(exp(x)) into x and nan * mask into 0.
-    # Without it, the reshape mover piles up transposes until the compiler overflows its stack.
-    # The barriers by which `rewriting` says what is stored must outlive fusion.
-    "xla_disable_hlo_passes": "algsimp,reshape-mover,cse_barrier_expander",
+    _DISABLED: _CHANGING_ANSWERS,
     # YNNPACK's reductions drop NaN from 4096 elements up, so it gets only the products unless `lowering` says.
     _LIBRARY: "LIBRARY_FUSION_TYPE_DOT",
     # Otherwise half-precision results are not rounded between fused ops.

@@ -7,10 +7,27 @@ from typing import Any
 
 import jax
 
-from rushlight._trace.kernel import trace_kernel
+from rushlight._trace.kernel import Kernel, trace_kernel
 from rushlight._trace.rewriting.channels import with_channels_last
+from rushlight._trace.rewriting.loops import with_loops_in_place
+from rushlight._trace.rewriting.merging import merged
+from rushlight._trace.rewriting.products import with_library_products, with_stored_factors
+from rushlight._trace.rewriting.storing import with_planned_storage
 
-_PASSES = (with_channels_last,)
+
+def _with_loops_in_place(kernel: Kernel) -> Kernel:
+    return with_loops_in_place(kernel, lambda body: with_planned_storage(_with_loops_in_place(merged(body))))
+
+
+_PASSES = (
+    with_channels_last,
+    merged,
+    with_library_products,
+    merged,
+    with_stored_factors,
+    _with_loops_in_place,
+    with_planned_storage,  # Last, since its result can only be emitted.
+)
 
 
 def rewritten(fn: Callable[..., Sequence[Any]], arguments: Sequence[jax.ShapeDtypeStruct]) -> Callable[..., list[Any]]:

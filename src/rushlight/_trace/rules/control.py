@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,19 @@ def _body(site: Site, jaxpr: Any) -> Callable[[list[Any]], list[Any]]:
     return _bodies[jaxpr]
 
 
+def scan_counts(body: Any, operands: Sequence[Any], results: Sequence[Any]) -> tuple[int, int]:
+    """Return how many of a scan's operands are constant, and how many are carried. The rest are stacked."""
+    # What is not stacked along the loop has the same rank inside the body as outside it.
+    carried = sum(len(outer.shape) == inner.ndim for outer, inner in zip(results, body.out_avals, strict=True))
+    return sum(len(o.shape) == i.ndim for o, i in zip(operands, body.in_avals, strict=True)) - carried, carried
+
+
 def _scan(site: Site) -> Rule | None:
     length = site.params["length"]
     if length > _LONGEST_SCAN:
         return None
     jaxpr = site.params["jaxpr"]
-    # What is not stacked along the loop has the same rank inside the body as outside it.
-    carried = sum(len(outer.shape) == inner.ndim for outer, inner in zip(site.results, jaxpr.out_avals, strict=True))
-    fixed = sum(len(o.shape) == i.ndim for o, i in zip(site.operands, jaxpr.in_avals, strict=True)) - carried
+    fixed, carried = scan_counts(jaxpr, site.operands, site.results)
     body = _body(site, jaxpr)
     steps = range(length)[:: -1 if site.params["reverse"] else 1]
 

@@ -1,0 +1,33 @@
+import pytest
+from jax import lax
+
+import rushlight
+from rushlight._base import record
+from rushlight._trace.rewriting.loops import with_loops_in_place
+from rushlight._trace.settings import Tier
+from tests.harness import on_tier
+from tests.trace.rewriting.kernels import assert_same_answers, kernel_of, names_in
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("length", "width"), [(0, 3), (5, 3), (1, 4096), (5, 4096)])
+def test_a_scan_gives_the_same_answers(length, width, reverse):
+    def scanned(start, rows, shift):
+        def step(total, row):
+            return total + row, (total - shift, row * total, row.sum())
+
+        total, stacks = lax.scan(step, start, rows, reverse=reverse)
+        return [total, *stacks, rows + 1]
+
+    kernel = kernel_of(scanned, (width,), (length, width), (width,))
+    rewritten = with_loops_in_place(kernel, lambda body: body)
+    assert ("while" in names_in(rewritten)) == bool(length)
+    assert_same_answers(rewritten, kernel)
+
+
+def test_a_barrier_in_a_small_loop_still_compiles():
+    def doubled(x):
+        return lax.scan(lambda total, _: (lax.optimization_barrier(total * 2), None), x, length=3)[0]
+
+    with on_tier(Tier.FUSED):
+        assert record(doubled, rushlight.ones(2)).tolist() == [8, 8]
