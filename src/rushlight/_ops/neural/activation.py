@@ -214,13 +214,17 @@ def selu_(input: Tensor) -> Tensor:
     return selu(input, True)
 
 
+def _normal_share(x: Array, approximate: str) -> Array:
+    if approximate == "none":
+        return 0.5 + 0.5 * lax.erf(x * math.sqrt(0.5))
+    if approximate == "tanh":
+        return 0.5 + 0.5 * lax.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
+    raise RuntimeError(f"gelu: approximate argument must be either 'none' or 'tanh', got {approximate!r}")
+
+
 def _gelu(x: Array, *, approximate: str) -> Array:
     require_kind("gelu", x, "f")
-    if approximate == "none":
-        return 0.5 * x * (1 + lax.erf(x * math.sqrt(0.5)))
-    if approximate == "tanh":
-        return 0.5 * x * (1 + lax.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
-    raise RuntimeError(f"gelu: approximate argument must be either 'none' or 'tanh', got {approximate!r}")
+    return x * _normal_share(x, approximate)
 
 
 def gelu(input: Tensor, approximate: str = "none", *, out: Tensor | None = None) -> Tensor:

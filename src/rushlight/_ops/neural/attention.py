@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -50,6 +51,18 @@ def _masked(scores: Array, mask: Array, query: Array) -> Array:
     return lax.add(scores, lax.broadcast_to_rank(as_type(bias, scores), scores.ndim))
 
 
+@jax.custom_jvp
+def _without_future(scores: Array) -> Array:
+    row, column = [lax.broadcasted_iota(np.int32, scores.shape, scores.ndim - back) for back in (2, 1)]
+    return keep_where(lax.ge(row, column), scores, -math.inf)
+
+
+@_without_future.defjvp
+def _without_future_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # The softmax that follows multiplies the hidden scores' changes by zero, which saves a pass to mask them.
+    return _without_future(*primals), tangents[0]
+
+
 @any_size
 def _scaled_dot_product_attention(
     query: Array,
@@ -74,8 +87,7 @@ def _scaled_dot_product_attention(
         scores, constant((query.shape[-1] or 1) ** -0.5, scores) if scale is None else as_type(scale, scores)
     )
     if causal:
-        row, column = [lax.broadcasted_iota(np.int32, scores.shape, axis) for axis in (rows, columns)]
-        scores = keep_where(lax.ge(row, column), scores, -math.inf)
+        scores = _without_future(scores)
     if mask is not None:
         scores = _masked(scores, mask, query)
     weights = probabilities(scores, columns, mask is not None)

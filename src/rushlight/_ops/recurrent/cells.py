@@ -1,9 +1,8 @@
 """One time step of each kind of recurrent network.
 
-A step has three parts, so that a whole layer can do the first for all steps at once:
+A step projects the input apart from the rest, so that a whole layer can do that for all steps at once:
 
-    shift, bypass = cell.prepare(x @ w_ih.T + b_ih, b_hh)
-    gates = h @ w_hh.T + shift
+    gates, bypass = cell.mix(x @ w_ih.T + b_ih, h @ w_hh.T + b_hh)
     state = cell.update(gates, bypass, *state)
 """
 
@@ -29,71 +28,49 @@ class Cell(NamedTuple):
     name: str
     gates: int
     states: int
-    prepare: Callable[[Array, Array | None], tuple[Array, Array | None]]
     update: Callable[..., State]
+    """The next state, from the two results of `mix`, the state, and as `axis` where the features are."""
+    keeps_apart: bool = False
+    """Whether the input's projection bypasses the sum, as in a GRU, whose reset gate scales only the hidden part."""
+
+    def mix(self, projected: Array, hidden: Array) -> tuple[Array, Array | None]:
+        """Return the first two arguments of `update`."""
+        return (hidden, projected) if self.keeps_apart else (lax.add(hidden, projected), None)
 
 
-def _plus(x: Array, bias: Array | None) -> Array:
-    """Add with `lax`: the operator goes through a `jit`, which is slow to trace for each new sequence length."""
-    return x if bias is None else lax.add(x, lax.broadcast(bias, x.shape[:-1]))
+def _chunks(gates: Array, count: int, axis: int) -> Sequence[Array]:
+    return lax.split(gates, (gates.shape[axis] // count,) * count, axis)
 
 
-def _summed(projected: Array, bias: Array | None) -> tuple[Array, None]:
-    return _plus(projected, bias), None
-
-
-def _candidate_apart(projected: Array, bias: Array | None) -> tuple[Array, Array]:
-    """A GRU's reset gate scales only the hidden part of the candidate, so the input's part bypasses the sum."""
-    size = projected.shape[-1] // 3
-    shift, candidate = lax.split(projected, (2 * size, size), projected.ndim - 1)
-    return _plus(lax.concatenate([shift, lax.full_like(candidate, 0)], shift.ndim - 1), bias), candidate
-
-
-def _chunks(gates: Array, count: int) -> Sequence[Array]:
-    return lax.split(gates, (gates.shape[-1] // count,) * count, gates.ndim - 1)
-
-
-def _tanh_update(gates: Array, bypass: None, h: Array) -> State:
+def _tanh_update(gates: Array, bypass: None, h: Array, *, axis: int) -> State:
     return (lax.tanh(gates),)
 
 
-def _relu_update(gates: Array, bypass: None, h: Array) -> State:
+def _relu_update(gates: Array, bypass: None, h: Array, *, axis: int) -> State:
     return (jnp.where(gates <= 0, 0, gates),)
 
 
 @widened
-def _gru_update(gates: Array, bypass: Array, h: Array) -> State:
-    reset, keep, hidden = _chunks(gates, 3)
-    candidate = lax.tanh(bypass + lax.logistic(reset) * hidden)
-    return (candidate + lax.logistic(keep) * (h - candidate),)
+def _gru_update(gates: Array, bypass: Array, h: Array, *, axis: int) -> State:
+    (reset, keep, hidden), (input_reset, input_keep, projected) = _chunks(gates, 3, axis), _chunks(bypass, 3, axis)
+    candidate = lax.tanh(projected + lax.logistic(reset + input_reset) * hidden)
+    return (candidate + lax.logistic(keep + input_keep) * (h - candidate),)
 
 
 @widened
-def _lstm_update(gates: Array, bypass: None, h: Array, c: Array) -> State:
-    admit, keep, candidate, emit = _chunks(gates, 4)
+def _lstm_update(gates: Array, bypass: None, h: Array, c: Array, *, axis: int) -> State:
+    admit, keep, candidate, emit = _chunks(gates, 4, axis)
     c = lax.logistic(keep) * c + lax.logistic(admit) * lax.tanh(candidate)
     return lax.logistic(emit) * lax.tanh(c), c
 
 
 CELLS = {
-    "RNN_TANH": Cell("rnn_tanh", 1, 1, _summed, _tanh_update),
-    "RNN_RELU": Cell("rnn_relu", 1, 1, _summed, _relu_update),
-    "GRU": Cell("gru", 3, 1, _candidate_apart, _gru_update),
-    "LSTM": Cell("lstm", 4, 2, _summed, _lstm_update),
+    "RNN_TANH": Cell("rnn_tanh", 1, 1, _tanh_update),
+    "RNN_RELU": Cell("rnn_relu", 1, 1, _relu_update),
+    "GRU": Cell("gru", 3, 1, _gru_update, keeps_apart=True),
+    "LSTM": Cell("lstm", 4, 2, _lstm_update),
 }
 """The cells, by the names that `nn.RNNBase.mode` uses."""
-
-
-def linear(x: Array, weight: Array, precision: lax.Precision) -> Array:
-    """Return `x @ weight.T`."""
-    return lax.dot_general(x, weight, (((x.ndim - 1,), (1,)), ((), ())), precision)
-
-
-def prepared(
-    cell: Cell, x: Array, w_ih: Array, b_ih: Array | None, b_hh: Array | None, precision: lax.Precision
-) -> tuple[Array, Array | None]:
-    """Return the parts of a step that do not depend on the state."""
-    return cell.prepare(_plus(linear(x, w_ih, precision), b_ih), b_hh)
 
 
 def initial_state(cell: Cell, x: Array, batch: Any, given: Sequence[Any], weights: Sequence[Any]) -> State:
@@ -114,12 +91,20 @@ def initial_state(cell: Cell, x: Array, batch: Any, given: Sequence[Any], weight
     return tuple(state)
 
 
+def _linear_of_columns(x: Array, weight: Array, bias: Array | None, precision: lax.Precision) -> Array:
+    product = lax.dot_general(weight, x, (((1,), (0,)), ((), ())), precision)
+    return product if bias is None else lax.add(product, lax.expand_dims(bias, range(1, product.ndim)))
+
+
 @any_size
 def _rnn_cell(x: Array, h: Array | None, c: Array | None, *weights: Any, mode: str, precision: lax.Precision) -> State:
     cell, (w_ih, w_hh, b_ih, b_hh) = CELLS[mode], weights
     state = initial_state(cell, x, x.shape[:-1], (h, c), weights)
-    shift, bypass = prepared(cell, x, w_ih, b_ih, b_hh, precision)
-    return cell.update(linear(state[0], w_hh, precision) + shift, bypass, *state)
+    # With the features first, each gate is one block of memory and the weights' gradients need no transposed factor.
+    state = tuple([array.T for array in state])
+    projected = _linear_of_columns(x.T, w_ih, b_ih, precision)
+    hidden = _linear_of_columns(state[0], w_hh, b_hh, precision)
+    return tuple([array.T for array in cell.update(*cell.mix(projected, hidden), *state, axis=0)])
 
 
 def step(mode: str, input: Tensor, h: Tensor | None, c: Tensor | None, *weights: Tensor | None) -> list[Tensor]:
