@@ -1,8 +1,12 @@
+import re
+
 import pytest
 from jax import lax
 
 import rushlight
 from rushlight._base import record
+from rushlight._device import CPU
+from rushlight._trace import xla
 from rushlight._trace.rewriting.loops import with_loops_in_place
 from rushlight._trace.settings import Tier
 from tests.harness import on_tier
@@ -16,13 +20,28 @@ def test_a_scan_gives_the_same_answers(length, width, reverse):
         def step(total, row):
             return total + row, (total - shift, row * total, row.sum())
 
-        total, stacks = lax.scan(step, start, rows, reverse=reverse)
+        total, stacks = lax.scan(step, start, -rows, reverse=reverse)
         return [total, *stacks, rows + 1]
 
     kernel = kernel_of(scanned, (width,), (length, width), (width,))
     rewritten = with_loops_in_place(kernel, lambda body: body)
     assert ("while" in names_in(rewritten)) == bool(length)
     assert_same_answers(rewritten, kernel)
+
+
+def test_no_stack_is_copied_at_each_step():
+    def scanned(rows, others):
+        def step(total, pair):
+            return total + pair[0], (total, pair[1] * 2)
+
+        total, stacks = lax.scan(step, rows[0], (-rows, -others))
+        return [total, *stacks]
+
+    kernel = with_loops_in_place(kernel_of(scanned, (7, 4096), (7, 4096)), lambda body: body)
+    arguments = [kernel.avals[variable] for variable in kernel.inputs]
+    cpu = xla.placement(CPU)
+    compiled = xla.compile_function(kernel.emit, arguments, [cpu] * 2, cpu, tuning=xla.AS_REWRITTEN)
+    assert not re.search(r"f32\[7,4096\]\S* copy\(", compiled.as_text())
 
 
 def test_a_barrier_in_a_small_loop_still_compiles():
