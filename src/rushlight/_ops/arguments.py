@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rushlight._base import TensorBase, into
+from rushlight._dtypes import from_numpy_dtype
 from rushlight._shapes import wrap_dim
 
 if TYPE_CHECKING:
@@ -16,6 +17,16 @@ def require_tensors(name: str, *arguments: Any) -> None:
     for argument in arguments:
         if not isinstance(argument, TensorBase):
             raise TypeError(f"{name.strip('_')}(): argument must be Tensor, not {type(argument).__name__}")
+
+
+def require_same_dtype(name: str, *operands: Any) -> None:
+    """Refuse arrays or tensors of several dtypes, for the ops that do not promote. `None` is skipped."""
+    kinds = [x.dtype if isinstance(x, TensorBase) else from_numpy_dtype(x.dtype) for x in operands if x is not None]
+    if len(set(kinds)) > 1:
+        raise RuntimeError(
+            f"{name}: expected all tensors to have the same dtype, but got {' and '.join(map(str, kinds))}; "
+            "convert them with .to()"
+        )
 
 
 def rank_of(input: Tensor) -> int:

@@ -77,3 +77,14 @@ def test_lengths_that_are_no_longer_traced_match_pytorch():
         return [trained(t, layer, pack(x[:n], [n, n - 2]))[2:] for n in range(4, 11)]
 
     assert_matches_pytorch(Case(at_many_lengths, doubles(10, 2, 2)), tiers=[Tier.INTERPRETED])
+
+
+def test_assigned_flat_weights_stand_in_until_a_parameter_is_replaced():
+    def run(t, x):
+        layer = t.nn.GRU(2, 3)
+        layer._flat_weights = [weight * 2 for weight in layer._flat_weights]
+        doubled = layer(x)
+        layer.bias_hh_l0 = t.nn.Parameter(t.ones(9))
+        return doubled, layer(x)
+
+    assert_matches_pytorch(Case(run, floats(4, 2)))

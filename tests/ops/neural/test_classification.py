@@ -2,11 +2,19 @@ import math
 
 import pytest
 
-from tests.harness import assert_matches_pytorch, exactly, floats, ints
+import rushlight
+from tests.harness import Case, assert_matches_pytorch, exactly, floats, ints
 from tests.ops.neural.rows import each, functional
 
 CLASSES, WEIGHTS = exactly([2, 0, -100, 2], "int64"), floats(3, low=0.5, grad=False)
 REDUCTIONS = ("none", "mean", "sum")
+
+
+def chunked_loss(t, x, w, y):
+    """PyTorch's chunks give a gradient that cannot be differentiated again, so it answers without them."""
+    options = rushlight.nn.LinearCrossEntropyOptions(batch_chunk_size=2) if t is rushlight else None
+    return t.nn.functional.linear_cross_entropy(x, w, y, options=options)
+
 
 CASES = {
     "cross-entropy": functional(lambda F, x, y: F.cross_entropy(x, y), floats(4, 3, dtype="float64"), CLASSES, order=2),
@@ -34,6 +42,7 @@ CASES = {
     "fused-with-linear": functional(
         lambda F, x, w, y: F.linear_cross_entropy(x, w, y, linear_bias=w[:, 0]), floats(4, 2), floats(3, 2), CLASSES
     ),
+    "chunks-keep-the-second-derivative": Case(chunked_loss, floats(4, 2), floats(3, 2), CLASSES, order=2),
     "margins": functional(
         lambda F, x, y, w, labels: [
             F.multi_margin_loss(x, y.clamp(min=0), 2, 0.7, w),

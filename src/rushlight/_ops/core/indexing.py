@@ -122,7 +122,7 @@ def check_index(
 ) -> None:
     """Raise `error` unless every index lies in a dimension of `size`; `negative` ones may count from its end."""
     if index._type.numel:
-        message = f"{name}: index out of range, which is out of bounds for a dimension with size {size}"
+        message = f"{name}: index out of range in self, which is out of bounds for a dimension with size {size}"
         check(_outside, index, error=error, message=message, low=-size if negative else 0, size=size)
 
 

@@ -23,8 +23,8 @@ from rushlight._base import (
     widened,
 )
 from rushlight._dtypes import dtype
-from rushlight._ops.arguments import into_exactly, require_tensors
-from rushlight._ops.linear.operands import require_ranks, require_same_dtype
+from rushlight._ops.arguments import into_exactly, require_same_dtype, require_tensors
+from rushlight._ops.linear.operands import require_ranks
 from rushlight._shapes import Shape, broadcast, wrap_dim, wrap_dims
 
 if TYPE_CHECKING:

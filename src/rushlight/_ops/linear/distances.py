@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import autocast_widen, precision, record, require_kind, widened
-from rushlight._ops.arguments import require_tensors
+from rushlight._ops.arguments import require_same_dtype, require_tensors
 from rushlight._ops.linear.matrices import same_batch
-from rushlight._ops.linear.operands import require_factorable, require_matrices, require_ranks, require_same_dtype
+from rushlight._ops.linear.operands import require_factorable, require_matrices, require_ranks
 from rushlight._ops.linear.products import contract
 
 if TYPE_CHECKING:

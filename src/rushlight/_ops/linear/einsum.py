@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from rushlight._base import TensorBase, autocast_lower, cast, precision, record, require_kind
 from rushlight._dtypes import Category, dtype, from_numpy_dtype, int64, promote_types
-from rushlight._ops.linear.operands import require_same_dtype
+from rushlight._ops.arguments import require_same_dtype
 from rushlight._shapes import Shape
 
 if TYPE_CHECKING:

@@ -11,18 +11,11 @@ from rushlight._base import TensorBase, autocast_widen, check, into, record_many
 from rushlight._base.state import nest
 from rushlight._dtypes import from_numpy_dtype
 from rushlight._errors import LinAlgError
+from rushlight._ops.arguments import require_same_dtype
 from rushlight._shapes import Shape
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
-
-
-def require_same_dtype(name: str, *operands: Any) -> None:
-    """Refuse arrays or tensors of several dtypes: linear algebra does not promote."""
-    if any(operand.dtype != operands[0].dtype for operand in operands):
-        kinds = [x.dtype if isinstance(x, TensorBase) else from_numpy_dtype(x.dtype) for x in operands]
-        found = " and ".join(map(str, kinds))
-        raise RuntimeError(f"{name}: expected all tensors to have the same dtype, but got {found}")
 
 
 def require_ranks(name: str, arrays: Sequence[Any], ranks: Sequence[int]) -> None:
@@ -114,10 +107,3 @@ def into_each(out: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Sequen
     if not isinstance(out, (tuple, list)) or len(out) != len(results):
         raise TypeError(f"argument 'out' must be a tuple of {len(results)} Tensors")
     return [into(target, result) for target, result in zip(out, results, strict=True)]
-
-
-def into_exactly(out: Tensor | None, result: Tensor, *operands: Any) -> Tensor:
-    """Like `into`, for an op that does not convert its result."""
-    if out is not None and getattr(out, "dtype", result.dtype) is not result.dtype:
-        raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
-    return into(out, result, *operands)

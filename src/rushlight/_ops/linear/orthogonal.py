@@ -9,14 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import into, result_tuple
+from rushlight._ops.arguments import require_same_dtype
 from rushlight._ops.linear.matrices import adjoint, identity_like, substitute, times
-from rushlight._ops.linear.operands import (
-    factorise,
-    into_each,
-    refuse_gradients,
-    require_factorable,
-    require_same_dtype,
-)
+from rushlight._ops.linear.operands import factorise, into_each, refuse_gradients, require_factorable
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -30,16 +29,18 @@ from rushlight._base import (
 )
 from rushlight._device import CPU
 from rushlight._dtypes import Category, computing_type, dtype, float32, from_numpy_dtype
-from rushlight._ops.linear.operands import into_exactly, require_ranks, require_same_dtype
+from rushlight._ops.arguments import into_exactly, require_same_dtype
+from rushlight._ops.linear.accumulating import unrounded_product
+from rushlight._ops.linear.operands import require_ranks
 from rushlight._shapes import broadcast
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
-def contract(x: Array, y: Array, precision: lax.Precision, accumulator: Any = None) -> Array:
+def contract(x: Array, y: Array, precision: lax.Precision, unrounded: bool = False) -> Array:
     """Return the matrix product of two arrays, each a vector or a broadcastable batch of matrices."""
-    dot = functools.partial(lax.dot_general, precision=precision, preferred_element_type=accumulator)
+    dot = functools.partial(unrounded_product if unrounded else lax.dot_general, precision=precision)
     if y.ndim <= 2 < x.ndim:
         rows = lax.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
         return lax.reshape(dot(rows, y, (((1,), (0,)), ((), ()))), x.shape[:-1] + y.shape[1:])
@@ -50,19 +51,6 @@ def contract(x: Array, y: Array, precision: lax.Precision, accumulator: Any = No
         x, y = jnp.broadcast_to(x, batch + x.shape[-2:]), jnp.broadcast_to(y, batch + y.shape[-2:])
     leading = tuple(range(len(batch)))
     return dot(x, y, (((len(batch) + 1,), (len(batch),)), (leading, leading)))
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _unrounded(x: Array, y: Array, precision: lax.Precision) -> Array:
-    """Multiply in half precision and keep the float32 sums. The derivative's products stay in half precision too."""
-    return contract(x, y, precision, jnp.float32)
-
-
-@_unrounded.defjvp
-def _unrounded_jvp(precision: lax.Precision, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (x, y), (dx, dy) = primals, tangents
-    tangent = contract(dx, y, precision) + contract(x, dy, precision)
-    return _unrounded(x, y, precision), tangent.astype(jnp.float32)
 
 
 def _require_factors(name: str, x: Array, y: Array, ranks: tuple[int, int] | None = None) -> None:
@@ -82,7 +70,7 @@ def _product(
     name: str, x: Array, y: Array, ranks: tuple[int, int] | None, precision: lax.Precision, to: dtype | None = None
 ) -> Array:
     _require_factors(name, x, y, ranks)
-    return _unrounded(x, y, precision) if _widens(name, x, to) else contract(x, y, precision)
+    return contract(x, y, precision, unrounded=_widens(name, x, to))
 
 
 def _widens(name: str, x: Array, to: dtype | None) -> bool:
@@ -194,7 +182,7 @@ def _fused(
     given = from_numpy_dtype(x.dtype)
     if not (_widens(name, x, to) and base.dtype == jnp.float32):
         require_same_dtype(name, base, x)
-    product = contract(x, y, precision) if computing_type(given) is given else _unrounded(x, y, precision)
+    product = contract(x, y, precision, unrounded=True)
     beta, alpha = scales
     return cast(_scaled_sum(name, base, product, beta, alpha, used), to or given)
 

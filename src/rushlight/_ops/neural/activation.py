@@ -11,7 +11,8 @@ from jax import Array, lax
 from rushlight._base import Number, autocast_lower, pointwise, record, require_kind, widened, with_layout_of
 from rushlight._device import CPU
 from rushlight._dtypes import float64
-from rushlight._ops.neural.common import maybe_in_place, require_same_dtype
+from rushlight._ops.arguments import require_same_dtype
+from rushlight._ops.neural.common import maybe_in_place
 from rushlight._shapes import wrap_dim
 
 if TYPE_CHECKING:

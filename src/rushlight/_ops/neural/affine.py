@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import any_size, autocast_lower, into, precision, record, require_kind
-from rushlight._ops.neural.common import as_type, product, require_same_dtype, widen
+from rushlight._ops.arguments import require_same_dtype
+from rushlight._ops.linear.accumulating import unrounded_product
+from rushlight._ops.neural.common import as_type, widen
 from rushlight._shapes import broadcast
 
 if TYPE_CHECKING:
@@ -31,7 +33,9 @@ def _addmm(x: Array, weight: Array, bias: Array | None, *, precision: lax.Precis
     require_kind("linear", x, "ifc")
     require_same_dtype("linear", x, weight, bias)
     shape = (*x.shape[:-1], *weight.shape[:-1])
-    rows = product(lax.reshape(x, (count, x.shape[-1])), weight, (((1,), (weight.ndim - 1,)), ((), ())), precision)
+    rows = unrounded_product(
+        lax.reshape(x, (count, x.shape[-1])), weight, (((1,), (weight.ndim - 1,)), ((), ())), precision
+    )
     if bias is None:
         return as_type(lax.reshape(rows, shape), x)
     if bias.shape == weight.shape[:-1]:

@@ -11,7 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight._base import any_size, autocast_lower, precision, record, require_kind, with_layout_of
-from rushlight._ops.neural.common import as_type, constant, keep_where, product, require_same_dtype
+from rushlight._ops.arguments import require_same_dtype
+from rushlight._ops.linear.accumulating import unrounded_product
+from rushlight._ops.neural.common import as_type, constant, keep_where
 from rushlight._ops.neural.dropout import draw_mask, require_probability, survivor_scale, thinned
 from rushlight._ops.neural.softmax import probabilities
 from rushlight._shapes import Shape, broadcast
@@ -82,7 +84,7 @@ def _scaled_dot_product_attention(
     batch = _batch_shape(query.shape, key.shape, value.shape, grouped)
     query, key, value = [_stretched(x, batch, grouped) for x in (query, key, value)]
     rows, columns, shared = len(batch), len(batch) + 1, (tuple(range(len(batch))),) * 2
-    scores = product(query, key, (((columns,), (columns,)), shared), precision)
+    scores = unrounded_product(query, key, (((columns,), (columns,)), shared), precision)
     scores = lax.mul(
         scores, constant((query.shape[-1] or 1) ** -0.5, scores) if scale is None else as_type(scale, scores)
     )
@@ -93,7 +95,7 @@ def _scaled_dot_product_attention(
     weights = probabilities(scores, columns, mask is not None)
     if survivors is not None and boost is not None:
         weights = thinned(weights, survivors, boost)
-    return as_type(product(as_type(weights, value), value, (((columns,), (rows,)), shared), precision), value)
+    return as_type(unrounded_product(as_type(weights, value), value, (((columns,), (rows,)), shared), precision), value)
 
 
 def scaled_dot_product_attention(

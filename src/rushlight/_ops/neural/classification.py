@@ -1,4 +1,4 @@
-"""Losses for choosing among classes: likelihoods and margins."""
+"""Class indices, and the likelihood losses for choosing among classes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight._base import any_size, autocast_widen, check, common_dtype, convert, record, require_kind, widened
-from rushlight._ops.neural.common import as_type, constant, keep_where, require_same_dtype, sum_kept, widen
+from rushlight._dtypes import int64
+from rushlight._ops.arguments import require_same_dtype
+from rushlight._ops.neural.common import as_type, constant, keep_where, sum_kept, widen
 from rushlight._ops.neural.reducing import chosen_reduction, reduced
 from rushlight._ops.neural.softmax import log_probabilities, peak, probabilities
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
-def _at_class(x: Array, classes: Array, axis: int) -> Array:
+def at_class(x: Array, classes: Array, axis: int) -> Array:
     """Return the element of `x` that each class picks along `axis`."""
     if x.size == 0:
         return lax.reduce_sum(x, (axis,))
@@ -33,9 +35,7 @@ def _surprisal(logits: Array, classes: Array, axis: int) -> Array:
     """Return minus the log-probability of each class, without forming all the others."""
     top = peak(logits, axis)
     log_total = lax.log(sum_kept(lax.exp(lax.sub(logits, top)), (axis,)))
-    return lax.sub(
-        lax.squeeze(log_total, (axis,)), lax.sub(_at_class(logits, classes, axis), lax.squeeze(top, (axis,)))
-    )
+    return lax.sub(lax.squeeze(log_total, (axis,)), lax.sub(at_class(logits, classes, axis), lax.squeeze(top, (axis,))))
 
 
 @_surprisal.defjvp
@@ -46,7 +46,8 @@ def _surprisal_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array
     return _surprisal(logits, classes, axis), lax.reduce_sum(lax.mul(slope, tangents[0]), (axis,))
 
 
-def _class_axis(name: str, x: Array, weight: Array | None) -> int:
+def class_axis(name: str, x: Array, weight: Array | None) -> int:
+    """Check the scores and the weights of the classes, and return the axis along which the classes lie."""
     require_kind(name, x, "f")
     require_same_dtype(name, x, weight)
     if x.ndim == 0:
@@ -73,7 +74,7 @@ def _nll_loss(
     reduction: str,
 ) -> Array:
     name = "cross_entropy" if logits else "nll_loss"
-    axis = _class_axis(name, x, weight)
+    axis = class_axis(name, x, weight)
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     if target.dtype not in (np.int64, np.uint8):
         raise RuntimeError(f"{name}: expected a target of dtype Long, got {target.dtype}; convert it with .long()")
@@ -81,7 +82,7 @@ def _nll_loss(
         raise RuntimeError(f"{name}: Expected target size {list(shape)}, got {list(target.shape)}")
     classes, wide = lax.reshape(lax.convert_element_type(target, np.int64), shape), widen(x)
     counts = lax.ne(classes, constant(ignored, classes))
-    losses = _surprisal(wide, classes, axis) if logits else lax.neg(_at_class(wide, classes, axis))
+    losses = _surprisal(wide, classes, axis) if logits else lax.neg(at_class(wide, classes, axis))
     mass = as_type(counts, wide)
     if weight is not None:
         mass = keep_where(counts, jnp.take(widen(weight), classes, mode="clip"))
@@ -93,9 +94,16 @@ def _nll_loss(
 
 
 @any_size
-def _is_no_class(target: Any, *, count: int, ignored: int, xp: Any) -> Any:
-    classes = target.astype(np.int64) if target.dtype == np.uint8 else target
-    return (((classes < 0) | (classes >= count)) & (classes != ignored)).any()
+def _is_no_class(target: Any, *, count: int, ignored: int | None, xp: Any) -> Any:
+    outside = target.astype(np.uint64) >= max(count, 0)  # A negative class wraps around.
+    if xp is np and not np.count_nonzero(outside):
+        return False
+    return (outside if ignored is None else outside & (target.astype(np.int64) != ignored)).any()
+
+
+def check_classes(target: Tensor, count: int, ignored: int | None, error: type[Exception], message: str) -> None:
+    """Raise `error` unless each element of `target` is one of `count` classes, or is `ignored`."""
+    check(_is_no_class, target, count=count, ignored=ignored, error=error, message=message)
 
 
 def _indexed_loss(
@@ -112,7 +120,7 @@ def _indexed_loss(
     )
     count = shape[min(1, len(shape) - 1)]
     message = f"Target is out of bounds: each must be a class from 0 to {count - 1}, or ignore_index"
-    check(_is_no_class, target, count=count, ignored=ignored, error=IndexError, message=message)
+    check_classes(target, count, ignored, IndexError, message)
     return loss
 
 
@@ -133,7 +141,7 @@ def nll_loss(
 
 @widened
 def _cross_entropy(x: Array, target: Array, weight: Array | None, smoothing: Array, *, reduction: str) -> Array:
-    axis = _class_axis("cross_entropy", x, weight)
+    axis = class_axis("cross_entropy", x, weight)
     shares = target * (1 - smoothing) + smoothing / max(x.shape[axis], 1)
     terms = log_probabilities(x, axis) * (shares if weight is None else shares * _along(weight, x, axis))
     return reduced(-terms.sum(axis), reduction)
@@ -165,84 +173,20 @@ def cross_entropy(
     return record(_cross_entropy, *operands, float(label_smoothing), reduction=reduction)
 
 
-def _as_score_matrix(name: str, x: Array, target: Array) -> Array:
-    require_kind(name, x, "f")
-    if x.ndim > 2 or x.shape[-1:] == (0,):
-        raise RuntimeError(f"{name}: Expected a non-empty vector of scores or a batch of them, got {list(x.shape)}")
-    if target.dtype != np.int64:
-        raise RuntimeError(f"{name}: expected a target of dtype Long, got {target.dtype}; convert it with .long()")
-    return jnp.atleast_2d(x)
+def _one_hot(classes: Array, *, count: int) -> Array:
+    return as_type(classes[..., None] == jnp.arange(count, dtype=classes.dtype), classes)
 
 
-@widened
-def _multi_margin_loss(
-    x: Array, target: Array, weight: Array | None, margin: Array, *, p: int, reduction: str
-) -> Array:
-    scores = _as_score_matrix("multi_margin_loss", x, target)
-    _class_axis("multi_margin_loss", scores, weight)
-    if target.ndim > 1 or target.size != len(scores):
-        raise RuntimeError(f"multi_margin_loss: needs {len(scores)} targets in a vector, got {list(target.shape)}")
-    classes = target.reshape(-1)
-    shortfall = margin - _at_class(scores, classes, 1)[:, None] + scores
-    violates = (shortfall > 0) & (jnp.arange(scores.shape[1]) != classes[:, None])
-    losses = keep_where(violates, shortfall**p).mean(1) * (1 if weight is None else weight[classes])
-    return reduced(losses.reshape(target.shape), reduction)
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """Add a last dimension that is one at each element's class and zero elsewhere.
 
-
-def require_margin_options(p: int, weight: Tensor | None) -> None:
-    """Refuse a power or a weight that `multi_margin_loss` cannot use."""
-    if p not in (1, 2):
-        raise ValueError(f"multi_margin_loss: only p == 1 and p == 2 supported, got {p}")
-    if weight is not None and weight.ndim != 1:
-        raise ValueError(f"multi_margin_loss: weight must be one-dimensional, got shape {tuple(weight.shape)}")
-
-
-def multi_margin_loss(
-    input: Tensor,
-    target: Tensor,
-    p: int = 1,
-    margin: float = 1.0,
-    weight: Tensor | None = None,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """Return the mean, over classes, of how far the target's score is from leading each by `margin`, to the `p`."""
-    reduction = chosen_reduction(reduction, size_average, reduce)
-    require_margin_options(p, weight)
-    loss = record(_multi_margin_loss, *autocast_widen(input, target, weight), margin, p=int(p), reduction=reduction)
-    count = input.shape[-1] if input.ndim else 1
-    message = f"multi_margin_loss: target out of range; each must be a class from 0 to {count - 1}"
-    check(_is_no_class, target, count=count, ignored=0, error=RuntimeError, message=message)
-    return loss
-
-
-@widened
-def _multilabel_margin_loss(x: Array, target: Array, *, reduction: str) -> Array:
-    scores = _as_score_matrix("multilabel_margin_loss", x, target)
-    if target.shape != x.shape and not (max(x.ndim, target.ndim) < 2 and x.size == target.size):
-        raise RuntimeError(
-            f"multilabel_margin_loss: the target must have shape {list(x.shape)}, got {list(target.shape)}"
-        )
-    labels = target.reshape(scores.shape)
-    listed = (jnp.cumsum(labels < 0, 1) == 0)[:, :, None]
-    is_label = (listed & (labels[:, :, None] == jnp.arange(scores.shape[1]))).any(1, keepdims=True)
-    shortfall = 1 - jnp.take_along_axis(scores, labels, 1, mode="clip")[:, :, None] + scores[:, None]
-    losses = keep_where(listed & ~is_label & (shortfall > 0), shortfall).sum(1).mean(1)
-    return reduced(losses.reshape(x.shape[:-1]), reduction)
-
-
-def multilabel_margin_loss(
-    input: Tensor,
-    target: Tensor,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """Return the hinge loss of each class that `target` lists, up to its first -1, against each that it does not."""
-    reduction = chosen_reduction(reduction, size_average, reduce)
-    loss = record(_multilabel_margin_loss, *autocast_widen(input, target), reduction=reduction)
-    count = input.shape[-1] if input.ndim else 1
-    message = f"multilabel_margin_loss: target out of range; each must be a class from 0 to {count - 1}, or -1"
-    check(_is_no_class, target, count=count, ignored=-1, error=RuntimeError, message=message)
-    return loss
+    Flushes if `num_classes` is left out, because the result's shape then depends on the data.
+    """
+    if input.dtype is not int64:
+        raise RuntimeError(f"one_hot is only applicable to index tensor of type LongTensor, got {input.dtype}")
+    if input.numel() == 0 and num_classes <= 0:
+        raise RuntimeError("one_hot: an empty tensor needs a positive num_classes")
+    count = int(input.max()) + 1 if num_classes == -1 else int(num_classes)
+    message = f"one_hot: Class values must be non-negative and smaller than num_classes, which is {count}"
+    check_classes(input, count, None, RuntimeError, message)
+    return record(_one_hot, input, count=count)

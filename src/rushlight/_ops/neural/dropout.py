@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array
 
-from rushlight._base import AS_GIVEN, pointwise, require_kind, with_layout_of
+from rushlight._base import AS_GIVEN, filled, pointwise, require_kind, with_layout_of
 from rushlight._dtypes import bool_
 from rushlight._ops.neural.common import as_type, maybe_in_place, widen
+from rushlight._ops.random.discrete import coins
+from rushlight._ops.random.drawing import draw
 from rushlight._shapes import Shape
 
 if TYPE_CHECKING:
@@ -25,19 +27,17 @@ def require_probability(p: float, error: type[Exception] = ValueError) -> None:
         raise error(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
-def _drawn(mask: Tensor, p: float) -> Tensor:
-    """Dropping everything draws nothing from the random stream."""
-    return mask.zero_() if p == 1 else mask.bernoulli_(1 - p)
-
-
 def draw_mask(like: Tensor, shape: Shape, p: float) -> Tensor:
-    """Return which elements survive."""
-    return _drawn(like.new_empty(shape, dtype=bool_), p)
+    """Return which elements survive. Dropping everything draws nothing from the random stream."""
+    place = like._type.device
+    return filled(shape, False, bool_, place) if p == 1 else draw(coins, shape, bool_, place, None, float(1 - p))
 
 
 def _element_mask(input: Tensor, p: float) -> Tensor:
     """Return a mask whose draws follow the order of the input's memory."""
-    return _drawn(with_layout_of(input.new_empty(input.shape, dtype=bool_), input), p)
+    if input.is_contiguous() or p == 1:
+        return draw_mask(input, input._type.shape, p)
+    return with_layout_of(input.new_empty(input.shape, dtype=bool_), input).bernoulli_(1 - p)
 
 
 def _channel_mask(input: Tensor, p: float, leading: int = 2) -> Tensor:

@@ -10,24 +10,15 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight._base import any_size, check, overwrite, record, record_many, widened
-from rushlight._dtypes import int64
 from rushlight._graph.modes import modes
-from rushlight._ops.neural.common import as_type, require_same_dtype
+from rushlight._ops.arguments import require_same_dtype
+from rushlight._ops.core.indexing import check_index
+from rushlight._ops.neural.common import as_type
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 BAG_MODES = ("sum", "mean", "max")
-
-
-@any_size
-def _is_outside(indices: Any, *, size: int, xp: Any) -> Any:
-    return ((indices < 0) | (indices >= size)).any()
-
-
-def _check_range(name: str, indices: Tensor, size: int, error: type[Exception]) -> None:
-    message = f"{name}: index out of range in self; every index must be at least 0 and below {size}"
-    check(_is_outside, indices, size=size, error=error, message=message)
 
 
 def _require_table(name: str, weight: Array, indices: Array) -> None:
@@ -104,8 +95,8 @@ def embedding(
     """Return the row of `weight` at each index. Row `padding_idx` gets no gradient."""
     if sparse:
         _refuse_sparse("embedding", weight)
-    if weight.ndim == 2:
-        _check_range("embedding", input, weight._type.shape[0], IndexError)
+    if weight._type.ndim == 2:
+        check_index(input, weight._type.shape[0], "embedding")
         padding_idx = padding_row(padding_idx, weight._type.shape[0])
     if max_norm is not None:
         embedding_renorm_(weight, input, max_norm, norm_type)
@@ -167,12 +158,16 @@ def bags_of(
         _refuse_sparse("embedding_bag", weight)
     if closed and not len(offsets):
         raise RuntimeError("embedding_bag: include_last_offset needs at least one offset")
-    _check_range("embedding_bag", indices, len(weight), RuntimeError)
+    check_index(indices, len(weight), "embedding_bag", RuntimeError)
     message = f"embedding_bag: the offsets must start at 0 and rise to at most the input's length, {len(indices)}"
     check(_are_disordered, offsets, length=len(indices), error=RuntimeError, message=message)
     options = {"mode": mode, "closed": closed, "by_frequency": by_frequency}
     padding = padding_row(padding_idx, len(weight))
     return record_many(_embedding_bag, weight, indices, offsets, factors, padding=padding, **options)
+
+
+def _row_starts(matrix: Array) -> Array:
+    return jnp.arange(len(matrix), dtype=matrix.dtype) * matrix.shape[1]
 
 
 def embedding_bag(
@@ -207,29 +202,5 @@ def embedding_bag(
         input, factors = input.flatten(), None if factors is None else factors.flatten()
     if max_norm is not None:
         embedding_renorm_(weight, input, max_norm, norm_type)
-    return bags_of(weight, input, offsets, scale_grad_by_freq, mode, sparse, factors, include_last_offset, padding_idx)[
-        0
-    ]
-
-
-def _row_starts(matrix: Array) -> Array:
-    return jnp.arange(len(matrix), dtype=matrix.dtype) * matrix.shape[1]
-
-
-def _one_hot(classes: Array, *, count: int) -> Array:
-    return as_type(classes[..., None] == jnp.arange(count, dtype=classes.dtype), classes)
-
-
-def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
-    """Add a last dimension that is one at each element's class and zero elsewhere.
-
-    Flushes if `num_classes` is left out, because the result's shape then depends on the data.
-    """
-    if input.dtype is not int64:
-        raise RuntimeError(f"one_hot is only applicable to index tensor of type LongTensor, got {input.dtype}")
-    if input.numel() == 0 and num_classes <= 0:
-        raise RuntimeError("one_hot: an empty tensor needs a positive num_classes")
-    count = int(input.max()) + 1 if num_classes == -1 else int(num_classes)
-    message = f"one_hot: Class values must be non-negative and smaller than num_classes, which is {count}"
-    check(_is_outside, input, size=count, error=RuntimeError, message=message)
-    return record(_one_hot, input, count=count)
+    options = (scale_grad_by_freq, mode, sparse, factors, include_last_offset, padding_idx)
+    return bags_of(weight, input, offsets, *options)[0]

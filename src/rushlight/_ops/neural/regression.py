@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import any_size, autocast_widen, check, common_dtype, convert, record, require_kind, widened
-from rushlight._ops.neural.common import as_type, require_same_dtype, widen
+from rushlight._ops.arguments import require_same_dtype
+from rushlight._ops.neural.common import as_type, widen
 from rushlight._ops.neural.reducing import chosen_reduction, reduced, reduced_tensor
 from rushlight._shapes import broadcast
 

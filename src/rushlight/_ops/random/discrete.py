@@ -162,7 +162,8 @@ def randperm(
     return target.drawn(_permutation, generator)
 
 
-def _coins(source: Source, shape: Shape, kind: Any, p: Any) -> Any:
+def coins(source: Source, shape: Shape, kind: Any, p: Any) -> Any:
+    """The recipe for ones, each with probability `p`, and zeros."""
     return source.coins(shape, p)
 
 
@@ -190,7 +191,7 @@ def _bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator |
         return overwrite(self, pointwise(_bernoulli, noise, chances, promote=AS_GIVEN, kind=self.dtype))
     if not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
-    return refill(self, _coins, generator, float(p))
+    return refill(self, coins, generator, float(p))
 
 
 def bernoulli(

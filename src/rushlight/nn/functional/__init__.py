@@ -40,9 +40,8 @@ from rushlight._ops.neural.channel_norm import batch_norm as batch_norm
 from rushlight._ops.neural.channel_norm import group_norm as group_norm
 from rushlight._ops.neural.channel_norm import instance_norm as instance_norm
 from rushlight._ops.neural.classification import cross_entropy as cross_entropy
-from rushlight._ops.neural.classification import multi_margin_loss as multi_margin_loss
-from rushlight._ops.neural.classification import multilabel_margin_loss as multilabel_margin_loss
 from rushlight._ops.neural.classification import nll_loss as nll_loss
+from rushlight._ops.neural.classification import one_hot as one_hot
 from rushlight._ops.neural.ctc import ctc_loss as ctc_loss
 from rushlight._ops.neural.distance import cosine_embedding_loss as cosine_embedding_loss
 from rushlight._ops.neural.distance import cosine_similarity as cosine_similarity
@@ -60,7 +59,8 @@ from rushlight._ops.neural.dropout import dropout3d as dropout3d
 from rushlight._ops.neural.dropout import feature_alpha_dropout as feature_alpha_dropout
 from rushlight._ops.neural.embedding import embedding as embedding
 from rushlight._ops.neural.embedding import embedding_bag as embedding_bag
-from rushlight._ops.neural.embedding import one_hot as one_hot
+from rushlight._ops.neural.margins import multi_margin_loss as multi_margin_loss
+from rushlight._ops.neural.margins import multilabel_margin_loss as multilabel_margin_loss
 from rushlight._ops.neural.normalization import layer_norm as layer_norm
 from rushlight._ops.neural.normalization import local_response_norm as local_response_norm
 from rushlight._ops.neural.normalization import rms_norm as rms_norm

@@ -62,8 +62,9 @@ class LazyLinear(LazyModuleMixin, Linear):
     def __init__(self, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None) -> None:
         super().__init__(0, 0, bias)
         self.out_features = out_features
-        for name in ("weight", "bias")[: 1 + bool(bias)]:
-            setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
+        self.weight = UninitializedParameter(device=device, dtype=dtype)
+        if bias:
+            self.bias = UninitializedParameter(device=device, dtype=dtype)
 
     def reset_parameters(self) -> None:
         if self.in_features and not self.has_uninitialized_params():

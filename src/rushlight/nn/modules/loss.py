@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._ops.neural.classification import require_margin_options
 from rushlight._ops.neural.distance import require_positive_margin
+from rushlight._ops.neural.margins import require_margin_options
 from rushlight._ops.neural.reducing import chosen_reduction
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F

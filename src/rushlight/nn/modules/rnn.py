@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._graph.modes import modes
-from rushlight._ops.arrangement.factories import empty
 from rushlight._ops.recurrent.cells import CELLS, step
 from rushlight._ops.recurrent.layers import run_layers
 from rushlight._tensor import Tensor
 from rushlight.nn import init
+from rushlight.nn.modules._parts import add_parameter, named
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _settings
-from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
 
 _NONLINEARITIES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
@@ -30,7 +30,7 @@ def _draw_parameters(module: Any) -> None:
 
 def _describe(module: Any, defaults: dict[str, Any]) -> str:
     changed = [name for name, default in defaults.items() if getattr(module, name, default) != default]
-    return ", ".join([str(module.input_size), str(module.hidden_size), *[_settings(module, name) for name in changed]])
+    return ", ".join([str(module.input_size), str(module.hidden_size), *[named(module, name) for name in changed]])
 
 
 def _check_settings(module: RNNBase) -> None:
@@ -55,6 +55,9 @@ def _check_settings(module: RNNBase) -> None:
 
 class RNNBase(Module):
     """The parameters and the forward pass that `RNN`, `LSTM` and `GRU` share."""
+
+    _stand_ins: tuple[list[Tensor], list[Any]] | None = None
+    """What was assigned to `_flat_weights`, and the parameters at the time."""
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class RNNBase(Module):
             for direction in ("", "_reverse") if bidirectional else ("",):
                 shapes = {f"{name}_l{layer}{direction}": shape for name, shape in self._shapes(layer).items()}
                 for name, shape in shapes.items():
-                    setattr(self, name, Parameter(empty(shape, device=device, dtype=dtype)))
+                    add_parameter(self, name, shape, device, dtype)
                 self._all_weights.append(list(shapes))
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
@@ -98,7 +101,13 @@ class RNNBase(Module):
 
     @property
     def _flat_weights(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._flat_weights_names]
+        """What the forward pass uses. Weights assigned here stand in for the parameters until one is replaced."""
+        own = [getattr(self, name) for name in self._flat_weights_names]
+        return self._stand_ins[0] if self._stand_ins and all(map(operator.is_, own, self._stand_ins[1])) else own
+
+    @_flat_weights.setter
+    def _flat_weights(self, weights: Sequence[Tensor]) -> None:
+        self._stand_ins = list(weights), [getattr(self, name, None) for name in self._flat_weights_names]
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
@@ -146,13 +155,11 @@ class RNNBase(Module):
 
     def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
         """Reorder the batch of a state."""
-        return hx if permutation is None else self._on_state(hx, "index_select", 1, permutation)
+        return hx if permutation is None else self._each_part(hx, lambda part: part.index_select(1, permutation))
 
-    def _on_state(self, hx: Any, method: str, *arguments: Any) -> Any:
-        """Call a method of the state, or of both parts of an LSTM's."""
-        if self.mode == "LSTM":
-            return tuple([getattr(part, method)(*arguments) for part in hx])
-        return getattr(hx, method)(*arguments)
+    def _each_part(self, hx: Any, change: Callable[[Tensor], Tensor]) -> Any:
+        """Change the state, or both parts of an LSTM's."""
+        return tuple(map(change, hx)) if self.mode == "LSTM" else change(hx)
 
     def _run(self, input: Tensor, batch_sizes: Tensor | None, hx: Any) -> tuple[Tensor, Any]:
         if hx is None:
@@ -185,9 +192,9 @@ class RNNBase(Module):
         if input.ndim != 2:
             raise ValueError(f"{type(self).__name__}: Expected input to be 2D or 3D, got {input.ndim}D instead")
         batch = 0 if self.batch_first else 1
-        state = None if hx is None else self._on_state(hx, "unsqueeze", 1)
+        state = None if hx is None else self._each_part(hx, lambda part: part.unsqueeze(1))
         output, final = self._run(input.unsqueeze(batch), None, state)
-        return output.squeeze(batch), self._on_state(final, "squeeze", 1)
+        return output.squeeze(batch), self._each_part(final, lambda part: part.squeeze(1))
 
     def extra_repr(self) -> str:
         return _describe(self, _DEFAULTS)
@@ -249,10 +256,10 @@ class RNNCellBase(Module):
         super().__init__()
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         gates = num_chunks * hidden_size
-        self.weight_ih = Parameter(empty(gates, input_size, device=device, dtype=dtype))
-        self.weight_hh = Parameter(empty(gates, hidden_size, device=device, dtype=dtype))
+        add_parameter(self, "weight_ih", (gates, input_size), device, dtype)
+        add_parameter(self, "weight_hh", (gates, hidden_size), device, dtype)
         for name in ("bias_ih", "bias_hh"):
-            self.register_parameter(name, Parameter(empty(gates, device=device, dtype=dtype)) if bias else None)
+            add_parameter(self, name, (gates,) if bias else None, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -82,9 +82,8 @@ class _Layer(Module):
 
 
 def _attend(attention: Module, x: Tensor, memory: Tensor, mask: Any, padding: Any, causal: bool) -> Tensor:
-    return attention(x, memory, memory, key_padding_mask=padding, need_weights=False, attn_mask=mask, is_causal=causal)[
-        0
-    ]
+    masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": causal}
+    return attention(x, memory, memory, need_weights=False, **masks)[0]
 
 
 class TransformerEncoderLayer(_Layer):
