@@ -32,10 +32,23 @@ def _native_group_norm(
         )
     batch, channels = x.shape[:2]
     gain, shift = laid_out("group_norm", x, (channels,), (1, channels, *[1] * (x.ndim - 2)), weight=weight, bias=bias)
-    rows = lax.reshape(widen(x), (batch * groups, math.prod(x.shape[1:]) // groups))
-    unit, mean, variance = standardize(rows, None, None, eps, (1,))
-    result = as_type(scale_and_shift(lax.reshape(unit, x.shape), gain, shift), x)
-    found = (mean, inverse_deviation(variance, eps)) if statistics else ()
+    wide, spatial = widen(x), tuple(range(2, x.ndim))
+
+    def group_means(
+        array: Array,
+    ) -> Array:  # By way of each channel's sum, so that the channels can stay last in memory.
+        sums = lax.reshape(lax.reduce_sum(array, spatial), (batch, groups, channels // groups))
+        return lax.div(lax.reduce_sum(sums, (2,)), constant(math.prod(x.shape[1:]) // groups, wide))
+
+    def by_channel(statistic: Array) -> Array:
+        repeated = lax.broadcast_in_dim(statistic, (batch, groups, channels // groups), (0, 1))
+        return lax.reshape(repeated, (batch, channels, *[1] * len(spatial)))
+
+    mean = group_means(wide)
+    centred = lax.sub(wide, by_channel(mean))
+    inverse = inverse_deviation(group_means(lax.square(centred)), eps)
+    result = as_type(scale_and_shift(centred, scale_and_shift(by_channel(inverse), gain, None), shift), x)
+    found = (mean, inverse) if statistics else ()
     return result, *[as_statistic(array, (batch, groups), weight, bias, x) for array in found]
 
 

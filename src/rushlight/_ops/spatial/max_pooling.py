@@ -6,10 +6,12 @@ order and a NaN beats any number. The choice is a selection, so the gradient rea
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -25,6 +27,7 @@ from rushlight._ops.spatial.windows import (
     along,
     frozen,
     keeping_format,
+    patches,
     per_axis,
     pooling_windows,
     spatial_shape,
@@ -46,17 +49,39 @@ def _numbered(x: Array, rank: int, indices: bool) -> list[Array]:
     return [x, jnp.broadcast_to(lax.iota(jnp.int64, math.prod(plane)).reshape(plane), x.shape)]
 
 
-def _largest_by_taps(arrays: Sequence[Array], axis: int, window: Window) -> list[Array]:
-    """Keep, from each of `arrays`, the element of every window at which the first array is largest."""
-    x = arrays[0]
+def _tap_of_each(x: Array, choice: Array, axis: int, window: Window) -> Array:
+    """Return the chosen tap of each window. Written as a sum, whose transpose is one selection from a broadcast."""
+    rows = patches(x, axis, window, axis + 1)
+    is_chosen = lax.expand_dims(choice, [axis + 1]) == along(
+        np.arange(window.size, dtype=choice.dtype), axis + 1, rows.ndim
+    )
+    return lax.reduce_sum(jnp.where(is_chosen, rows, 0), [axis + 1])
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+def _largest_tap(x: Array, axis: int, window: Window) -> tuple[Array, Array]:
+    """Return the largest element of each window, and which tap it is."""
     lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
-    best, *others = zip(taps(x, axis, window, lowest), *[taps(a, axis, window) for a in arrays[1:]], strict=True)
-    for candidate, only_padding_so_far in zip(others, window.positions().T < 0, strict=False):
-        wins = (candidate[0] > best[0]) | (candidate[0] != candidate[0])
+    best, *others = taps(x, axis, window, lowest)
+    choice = lax.full(best.shape, 0, np.int8)
+    for tap, (candidate, only_padding_so_far) in enumerate(zip(others, window.positions().T < 0, strict=False), 1):
+        wins = (candidate > best) | (candidate != candidate)
         if only_padding_so_far.any():
             wins |= along(only_padding_so_far, axis, x.ndim)
-        best = tuple([lax.select(wins, new, old) for new, old in zip(candidate, best, strict=True)])
-    return list(best)
+        best, choice = lax.select(wins, candidate, best), lax.select(wins, lax.full_like(choice, tap), choice)
+    return best, choice
+
+
+@_largest_tap.defjvp
+def _largest_tap_jvp(axis: int, window: Window, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    best, choice = _largest_tap(primals[0], axis, window)
+    return (best, choice), (_tap_of_each(tangents[0], choice, axis, window), np.zeros(choice.shape, jax.dtypes.float0))
+
+
+def _largest_by_taps(arrays: Sequence[Array], axis: int, window: Window) -> list[Array]:
+    """Keep, from each of `arrays`, the element of every window at which the first array is largest."""
+    best, choice = _largest_tap(arrays[0], axis, window)
+    return [best, *[_tap_of_each(array, choice, axis, window) for array in arrays[1:]]]
 
 
 def _largest_of_rows(arrays: Sequence[Array], axis: int) -> list[Array]:
