@@ -5,7 +5,6 @@ A transposed convolution is the linear transpose of an ordinary one.
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -25,17 +24,14 @@ from rushlight._ops.spatial.windows import (
     patches,
     per_axis,
     slide,
-    taps,
 )
 from rushlight._shapes import Shape
+from rushlight._trace.values import Form
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 Lowering = Callable[[Array, Array, Sequence[Window], int, lax.Precision], Array]
-
-_MOST_PATCH_ELEMENTS = 2**26  # Above this, copying out the patches takes more memory than it is worth.
-_MOST_DEPTHWISE_TAPS = 49
 
 
 def _native(x: Array, weight: Array, windows: Sequence[Window], groups: int, precision: lax.Precision) -> Array:
@@ -67,28 +63,8 @@ def _by_patches(x: Array, weight: Array, windows: Sequence[Window], groups: int,
     return jnp.moveaxis(product.reshape(*places, outputs), -1, 1)
 
 
-def _depthwise(x: Array, weight: Array, windows: Sequence[Window], groups: int, precision: lax.Precision) -> Array:
-    """One filter for each channel: a weighted sum of shifted copies."""
-    shifted = [x]
-    for axis, window in enumerate(windows, 2):
-        shifted = [tap for array in shifted for tap in taps(array, axis, window)]
-    factors = jnp.unstack(along(weight.reshape(groups, -1).T, 0, x.ndim))
-    return functools.reduce(operator.add, map(operator.mul, shifted, factors))
-
-
-def _lowering(x: Array, weight: Array, windows: Sequence[Window], groups: int, on_cpu: bool) -> Lowering:
-    """Choose a lowering. On the CPU, the gradients of XLA's own convolution are slow when it has groups."""
-    if jnp.issubdtype(x.dtype, jnp.integer):
-        return _by_patches
-    if not on_cpu:
-        return _native
-    size = math.prod(weight.shape[2:])
-    if weight.shape[:2] == (groups, 1) and size <= _MOST_DEPTHWISE_TAPS:
-        return _depthwise
-    if groups == 1:
-        return _native
-    elements = x.shape[0] * math.prod(window.places for window in windows) * size * weight.shape[1] * groups
-    return _by_patches if elements <= _MOST_PATCH_ELEMENTS else _native
+def _lowering(x: Array, by_patches: bool) -> Lowering:
+    return _by_patches if by_patches or jnp.issubdtype(x.dtype, jnp.integer) else _native
 
 
 def _check_operands(name: str, x: Array, weight: Array, bias: Array | None, rank: int, groups: int) -> None:
@@ -140,6 +116,7 @@ def _convolution(
     dilation: Shape,
     groups: int,
     on_cpu: bool,
+    by_patches: bool,
     precision: lax.Precision,
 ) -> Array:
     name = f"conv{rank}d"
@@ -152,7 +129,7 @@ def _convolution(
     windows = slide(name, x.shape[-rank:], weight.shape[2:], stride, (0,) if padding == "valid" else padding, dilation)
 
     def linear(x: Array, weight: Array) -> Array:
-        return _lowering(x, weight, windows, groups, on_cpu)(x, weight, windows, groups, precision)
+        return _lowering(x, by_patches)(x, weight, windows, groups, precision)
 
     return _applied(linear, x, weight, bias, on_cpu)
 
@@ -183,6 +160,7 @@ def _transposed_convolution(
     dilation: Shape,
     groups: int,
     on_cpu: bool,
+    by_patches: bool,
     precision: lax.Precision,
 ) -> Array:
     name = f"conv_transpose{rank}d"
@@ -210,11 +188,16 @@ def _transposed_convolution(
     def linear(x: Array, weight: Array) -> Array:
         if jnp.issubdtype(x.dtype, jnp.integer):
             return _by_spreading(x, weight, windows, lengths, groups, precision)
-        lowering = _lowering(x, weight, windows, groups, on_cpu)
+        lowering = _lowering(x, by_patches)
         result = jax.ShapeDtypeStruct((x.shape[0], weight.shape[1] * groups, *lengths), x.dtype)
         return jax.linear_transpose(lambda y: lowering(y, weight, windows, groups, precision), result)(x)[0]
 
     return _applied(linear, x, weight, bias, on_cpu)
+
+
+def _needs_patches(input: Tensor, weight: Tensor, groups: int) -> bool:
+    """Inside a user's JAX transformation nothing rewrites XLA's CPU gradient of groups, which is extremely slow."""
+    return groups != 1 and input.device.type == "cpu" and Form.TRACER in (input._type.form, weight._type.form)
 
 
 def convolve(
@@ -237,6 +220,7 @@ def convolve(
         dilation=frozen(dilation),
         groups=operator.index(groups),
         on_cpu=input.device.type == "cpu",
+        by_patches=_needs_patches(input, weight, groups),
         precision=precision(),
     )
     return keeping_format(result, input, weight)
@@ -264,6 +248,7 @@ def convolve_transposed(
         dilation=frozen(dilation),
         groups=operator.index(groups),
         on_cpu=input.device.type == "cpu",
+        by_patches=_needs_patches(input, weight, groups),
         precision=precision(),
     )
     return keeping_format(result, input, weight)

@@ -1,7 +1,9 @@
 """The quickest way for XLA's CPU backend to compute each kind of convolution, on arrays whose channels are last.
 
-Its own kernel is as quick as a matrix product when there are many channels and no gaps, and several times slower
-otherwise. So the other kinds are reduced to that one, to a product, or to a loop.
+Its own kernel is as quick as a matrix product when there are many channels and no gaps, and from several to hundreds
+of times slower otherwise. So the other kinds are reduced to that one, to a product, or to a loop.
+
+An image is (batch, pixels..., channel), and filters are (taps..., channel of the group, filter).
 """
 
 from __future__ import annotations
@@ -21,6 +23,8 @@ from rushlight._shapes import inverse_order
 
 _MOST_TERMS = 75  # In a sum that is written out. Three colours under a 5 x 5 filter.
 _FEW_CHANNELS = 8  # XLA's kernel copies patches element by element below this.
+_MOST_FOLDS = 8
+_WORTH_A_LOOP = 4096  # Elements. XLA makes a much smaller loop one kernel, which cannot hold a barrier.
 
 
 class _Axis(NamedTuple):
@@ -42,42 +46,47 @@ class _Axis(NamedTuple):
         return _Axis(self.stride, (before, after), self.dilation, self.spread)
 
 
+def _places(image: Array, taps: Sequence[int], axes: Sequence[_Axis]) -> list[int]:
+    return list(map(_Axis.places, axes, image.shape[1:], taps))
+
+
 def _native(image: Array, filters: Array, axes: Sequence[_Axis]) -> Array:
-    rank = len(axes)
+    rank, groups = len(axes), image.shape[-1] // filters.shape[-2]
     spec = (0, rank + 1, *range(1, rank + 1))
     numbers = lax.ConvDimensionNumbers(spec, (rank + 1, rank, *range(rank)), spec)
     strides, padding, spreads, dilations = zip(*axes, strict=True)
-    return lax.conv_general_dilated(image, filters, strides, padding, spreads, dilations, numbers)
+    return lax.conv_general_dilated(image, filters, strides, padding, spreads, dilations, numbers, groups)
 
 
-def _cropped(image: Array, axes: Sequence[_Axis]) -> tuple[Array, list[_Axis]]:
-    """Replace negative padding, which XLA's older emitters refuse, with a slice."""
+def _padded(image: Array, axes: Sequence[_Axis]) -> Array:
+    """Return the image with its padding in memory. Negative padding is a slice, as XLA's older emitters refuse it."""
     for index, axis in enumerate(axes, 1):
         if min(axis.padding) < 0:
             image = lax.slice_in_dim(image, max(-axis.padding[0], 0), min(axis.padding[1], 0) or None, axis=index)
-    return image, [axis._replace(padding=(max(axis.padding[0], 0), max(axis.padding[1], 0))) for axis in axes]
+    edges = [(0, 0, 0), *[(max(axis.padding[0], 0), max(axis.padding[1], 0), 0) for axis in axes], (0, 0, 0)]
+    if not any(map(any, edges)):
+        return image
+    return cast(Array, lax.optimization_barrier(lax.pad(image, np.zeros((), image.dtype), edges)))
 
 
 def _shifted(image: Array, taps: Sequence[int], axes: Sequence[_Axis]) -> list[Array]:
-    """Return, for each tap of a filter, the pixels that it meets."""
-    places = [axis.places(length, size) for axis, length, size in zip(axes, image.shape[1:], taps, strict=False)]
-    image, axes = _cropped(image, axes)
-    if any(any(axis.padding) for axis in axes):
-        edges = [(0, 0, 0), *[(*axis.padding, 0) for axis in axes], (0, 0, 0)]
-        image = lax.optimization_barrier(lax.pad(image, np.zeros((), image.dtype), edges))
-    spans = [(count - 1) * axis.stride + 1 for count, axis in zip(places, axes, strict=True)]
-    strides = (1, *[axis.stride for axis in axes], 1)
-    corners = itertools.product(
-        *[range(0, n * axis.dilation, axis.dilation) for n, axis in zip(taps, axes, strict=True)]
-    )
+    """Return, for each tap of a filter, the pixels that it meets in an image with no gaps."""
+    spans = [(count - 1) * axis.stride + 1 for count, axis in zip(_places(image, taps, axes), axes, strict=True)]
+    image, strides = _padded(image, axes), (1, *[axis.stride for axis in axes], 1)
+    offsets = [range(0, size * axis.dilation, axis.dilation) for size, axis in zip(taps, axes, strict=True)]
     return [
         lax.slice(image, (0, *corner, 0), (len(image), *map(operator.add, corner, spans), image.shape[-1]), strides)
-        for corner in corners
+        for corner in itertools.product(*offsets)
     ]
 
 
 def _rows(array: Array) -> Array:
     return lax.collapse(array, 0, -1)
+
+
+def _stored_sum(terms: Sequence[Array]) -> Array:
+    """XLA fuses the terms into one loop. Without the barrier it would repeat that for each reader."""
+    return cast(Array, lax.optimization_barrier(functools.reduce(lax.add, terms)))
 
 
 def _as_product(image: Array, filters: Array, axes: Sequence[_Axis]) -> Array:
@@ -87,68 +96,94 @@ def _as_product(image: Array, filters: Array, axes: Sequence[_Axis]) -> Array:
 
 
 def _as_sum(image: Array, filters: Array, axes: Sequence[_Axis]) -> Array:
-    """One term for each tap and channel, which XLA fuses into a loop that is vectorised over the filters."""
-    channels = range(image.shape[-1])
-    planes = [lax.index_in_dim(p, c, -1) for p in _shifted(image, filters.shape[:-2], axes) for c in channels]
-    weights = filters.reshape(len(planes), *[1] * (image.ndim - 2), -1)
-    terms = [lax.mul(plane, lax.index_in_dim(weights, index)) for index, plane in enumerate(planes)]
-    return lax.optimization_barrier(functools.reduce(lax.add, terms))
+    """One term for each tap and each channel that a filter sees, vectorised over the filters."""
+    planes, channels = _shifted(image, filters.shape[:-2], axes), filters.shape[-2]
+    if channels > 1:
+        planes = [lax.index_in_dim(plane, channel, -1) for plane in planes for channel in range(channels)]
+    weights = filters.reshape(len(planes), *[1] * len(axes), -1)
+    return _stored_sum([lax.mul(plane, lax.index_in_dim(weights, index)) for index, plane in enumerate(planes)])
 
 
 def _by_phases(image: Array, filters: Array, axes: Sequence[_Axis], index: int) -> Array:
     """Skip the gaps in a spread-out axis: every `spread`-th result meets the image with every `spread`-th tap."""
     axis, length, taps = axes[index], image.shape[index + 1], filters.shape[index]
-    total = axis.places(length, taps)
-    places = -(-total // axis.spread)
-    phases: list[Any] = []
+    shape = [len(image), *_places(image, filters.shape, axes), filters.shape[-1]]
+    total = shape[index + 1]
+    places = shape[index + 1] = -(-total // axis.spread)
+    phases = []
     for phase in range(axis.spread):
         before, first = divmod(axis.padding[0] - phase, axis.spread)
-        count = len(range(first, taps, axis.spread))
-        if count == 0 or places + count - 1 <= before or length <= -before:
-            phases.append(None)
-            continue
-        dense = _Axis(1, (before, places + count - 1 - length - before), 1, 1)
-        part = lax.slice_in_dim(filters, first, None, axis.spread, index)
-        phases.append(_correlate(image, part, [*axes[:index], dense, *axes[index + 1 :]]))
-    shape = [len(image), *map(_Axis.places, axes, image.shape[1:], filters.shape), filters.shape[-1]]
-    zeros = lax.full((*shape[: index + 1], places, *shape[index + 2 :]), 0, image.dtype)
-    woven = lax.concatenate([lax.expand_dims(zeros if p is None else p, [index + 2]) for p in phases], index + 2)
-    return lax.slice_in_dim(lax.collapse(woven, index + 1, index + 3), 0, total, axis=index + 1)
+        reach = places + len(range(first, taps, axis.spread)) - 1
+        if first < taps and -length < before < reach:
+            dense = [*axes[:index], _Axis(1, (before, reach - length - before), 1, 1), *axes[index + 1 :]]
+            phases.append(_correlate(image, lax.slice_in_dim(filters, first, None, axis.spread, index), dense))
+        else:
+            phases.append(lax.full(shape, 0, image.dtype))
+    woven = lax.collapse(jnp.stack(phases, index + 2), index + 1, index + 3)
+    return lax.slice_in_dim(woven, 0, total, axis=index + 1)
 
 
 def _correlate(image: Array, filters: Array, axes: Sequence[_Axis]) -> Array:
-    """Slide (taps..., channel, filter) filters over a (batch, pixels..., channel) image."""
+    """Slide filters over an image."""
     for index, axis in enumerate(axes):
         if axis.spread > 1:
             has_phases = axis.stride == axis.dilation == 1
             return _by_phases(image, filters, axes, index) if has_phases else _native(image, filters, axes)
-    *taps, channels, _ = filters.shape
-    if channels < _FEW_CHANNELS and math.prod(taps) * channels <= _MOST_TERMS:
+    *taps, channels, count = filters.shape
+    is_grouped, is_depthwise = channels < image.shape[-1], channels == 1 and count == image.shape[-1]
+    if (is_depthwise or not is_grouped) and channels < _FEW_CHANNELS and math.prod(taps) * channels <= _MOST_TERMS:
         return _as_sum(image, filters, axes)
-    return (_as_product if math.prod(taps) == 1 else _native)(image, filters, axes)
+    return (_as_product if math.prod(taps) == 1 and not is_grouped else _native)(image, filters, axes)
 
 
-def _filter_gradient(image: Array, cotangent: Array, axes: Sequence[_Axis]) -> Array:
-    """Slide a (batch, places..., filter) array over an image and sum over the batch, for (channel, taps..., filter)."""
-    rank, taps = len(axes), list(map(_Axis.places, axes, image.shape[1:], cotangent.shape[1:]))
-    if math.prod(taps) == 1 and all(axis.spread == 1 for axis in axes):
+def _depthwise_gradient(image: Array, cotangent: Array, axes: Sequence[_Axis]) -> Array:
+    """A loop over the taps. XLA stores a slice before it reduces it, so parts of the batch are first added up."""
+    taps, (batch, *places, channels) = _places(image, cotangent.shape[1:], axes), cotangent.shape
+    folds = max(count for count in range(1, _MOST_FOLDS + 1) if batch % count == 0)
+    sizes = (
+        batch // folds,
+        *[(count - 1) * axis.dilation + 1 for count, axis in zip(places, axes, strict=True)],
+        channels,
+    )
+    image, steps = _padded(image, axes), (1, *[axis.dilation for axis in axes], 1)
+
+    def at_tap(corner: Array) -> Array:
+        offsets, terms = jnp.unstack(corner), []
+        for first in range(0, batch, sizes[0]):
+            window = lax.dynamic_slice(image, (first, *offsets, 0), sizes, allow_negative_indices=False)
+            part = lax.slice_in_dim(cotangent, first, first + sizes[0])
+            terms.append(lax.mul(lax.slice(window, [0] * len(sizes), sizes, steps), part))
+        return _rows(_stored_sum(terms)).sum(0)
+
+    corners = np.array(list(np.ndindex(*taps))) * [axis.stride for axis in axes]
+    return cast(Array, lax.map(at_tap, corners).reshape(1, *taps, channels))
+
+
+def _gradient_over_image(image: Array, cotangent: Array, axes: Sequence[_Axis], groups: int) -> Array:
+    """Slide a cotangent over an image and sum over the batch, for (channel of the group, taps..., filter)."""
+    taps, is_dense = _places(image, cotangent.shape[1:], axes), all(axis.spread == 1 for axis in axes)
+    if is_dense and groups == image.shape[-1] == cotangent.shape[-1] > 1 and cotangent.size >= _WORTH_A_LOOP:
+        return _depthwise_gradient(image, cotangent, axes)
+    if is_dense and groups == math.prod(taps) == 1:
         (pixels,) = _shifted(image, taps, [axis._replace(stride=axis.dilation) for axis in axes])
         pixels = lax.slice(pixels, [0] * pixels.ndim, (*cotangent.shape[:-1], image.shape[-1]))
         product = lax.dot_general(_rows(pixels), _rows(cotangent), (((0,), (0,)), ((), ())))
-        return lax.expand_dims(product, range(1, rank + 1))
-    return _native(image.swapaxes(0, -1), jnp.moveaxis(cotangent, 0, -2), axes)
+        return lax.expand_dims(product, range(1, image.ndim - 1))
+    planes = image.reshape(*image.shape[:-1], groups, -1).swapaxes(0, -1)
+    return _native(lax.collapse(planes, -2), jnp.moveaxis(cotangent, 0, -2), axes)
 
 
-def _filter_gradient_either_way(image: Array, cotangent: Array, axes: Sequence[_Axis]) -> Array:
-    """Like `_filter_gradient`, but slide the image over the cotangent where that is quicker.
+def _filter_gradient(image: Array, cotangent: Array, axes: Sequence[_Axis], groups: int) -> Array:
+    """Like `_gradient_over_image`, but slide the image over the cotangent where that is quicker.
 
     The one that is slid over has the slower transpose, and gaps in it make XLA allocate the other for each pixel.
     """
-    is_better = any(axis.spread > 1 for axis in axes) or cotangent.shape[-1] <= image.shape[-1]
+    is_better = any(axis.spread > 1 for axis in axes) or (groups == 1 and cotangent.shape[-1] <= image.shape[-1])
     if not is_better or any(axis.dilation > 1 for axis in axes):
-        return _filter_gradient(image, cotangent, axes)
+        return _gradient_over_image(image, cotangent, axes, groups)
     exchanged = list(map(_Axis.exchanged, axes, image.shape[1:], cotangent.shape[1:]))
-    return lax.rev(_filter_gradient(cotangent, image, exchanged), range(1, image.ndim - 1)).swapaxes(0, -1)
+    mirrored = lax.rev(_gradient_over_image(cotangent, image, exchanged, groups), range(1, image.ndim - 1))
+    return lax.collapse(mirrored.reshape(*mirrored.shape[:-1], groups, -1).swapaxes(0, -1), -2)
 
 
 def yields_filters(params: dict[str, Any]) -> bool:
@@ -158,20 +193,19 @@ def yields_filters(params: dict[str, Any]) -> bool:
 
 def convolve_channels_last(left: Array, right: Array, **params: Any) -> Array:
     """Apply `conv_general_dilated` to operands whose axis 1 has been moved last. So is the result's, unless filters."""
-    *numbers, result = params["dimension_numbers"]
-    moved = [tuple([left.ndim - 1 if axis == 1 else axis - (axis > 1) for axis in s]) for s in (*numbers, result)]
-    moved[2] = result if yields_filters(params) else moved[2]
-    is_plain = params["feature_group_count"] == params["batch_group_count"] == 1 and left.dtype.kind == "f"
-    if not (is_plain and left.size and right.size and params["preferred_element_type"] in (None, left.dtype)):
-        params["dimension_numbers"] = lax.ConvDimensionNumbers(*moved)
-        return cast(Array, lax.conv_general_dilated_p.bind(left, right, **params))
-    (batch, channel, *pixels), (outputs, inputs, *taps), result = moved
+    given, is_gradient = params["dimension_numbers"], yields_filters(params)
+    moved = [tuple([left.ndim - 1 if axis == 1 else axis - (axis > 1) for axis in spec]) for spec in given]
+    numbers = lax.ConvDimensionNumbers(moved[0], moved[1], given.out_spec if is_gradient else moved[2])
+    is_usual = params["feature_group_count" if is_gradient else "batch_group_count"] == 1 and left.size and right.size
+    if not (is_usual and left.dtype.kind == "f" and params["preferred_element_type"] in (None, left.dtype)):
+        return cast(Array, lax.conv_general_dilated_p.bind(left, right, **params | {"dimension_numbers": numbers}))
+    (batch, channel, *pixels), (outputs, inputs, *taps), result = numbers
     axes = list(map(_Axis, *[params[name] for name in ("window_strides", "padding", "lhs_dilation", "rhs_dilation")]))
     order = inverse_order((result[0], *result[2:], result[1]))
-    if not yields_filters(params):
+    if not is_gradient:
         image, filters = left.transpose(batch, *pixels, channel), right.transpose(*taps, inputs, outputs)
         return _correlate(image, filters, axes).transpose(order)
     image, cotangent = left.transpose(channel, *pixels, batch), right.transpose(inputs, *taps, outputs)
-    gradient = _filter_gradient_either_way(image, cotangent, axes).transpose(order)
+    gradient = _filter_gradient(image, cotangent, axes, params["batch_group_count"]).transpose(order)
     # Otherwise XLA runs the optimizer in this order, and so transposes the weights and their state twice.
     return cast(Array, lax.optimization_barrier(gradient.ravel()).reshape(gradient.shape))
