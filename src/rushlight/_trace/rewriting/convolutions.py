@@ -46,6 +46,9 @@ class _Axis(NamedTuple):
         return _Axis(self.stride, (before, after), self.dilation, self.spread)
 
 
+_STILL = _Axis(1, (0, 0), 1, 1)
+
+
 def _places(image: Array, taps: Sequence[int], axes: Sequence[_Axis]) -> list[int]:
     return list(map(_Axis.places, axes, image.shape[1:], taps))
 
@@ -159,6 +162,18 @@ def _depthwise_gradient(image: Array, cotangent: Array, axes: Sequence[_Axis]) -
     return cast(Array, lax.map(at_tap, corners).reshape(1, *taps, channels))
 
 
+def _gradient_by_rows(image: Array, cotangent: Array, axes: Sequence[_Axis]) -> Array:
+    """Take each row's pixels as channels, so that the cotangent is filters as it stands and needs no transpose."""
+    down, across = axes
+    taps = across.places(image.shape[2], cotangent.shape[2])
+    planes = _padded(jnp.moveaxis(image, -1, 0)[..., None], [_STILL, _STILL, across])[..., 0]
+    span = (cotangent.shape[2] - 1) * across.dilation + 1
+    starts = range(0, taps * across.stride, across.stride)
+    shifted = jnp.concatenate([planes[..., start : start + span : across.dilation] for start in starts])
+    gradient = _native(shifted, cotangent, [_STILL, down])
+    return jnp.moveaxis(gradient.reshape(taps, image.shape[-1], *gradient.shape[2:]), 0, 2)
+
+
 def _gradient_over_image(image: Array, cotangent: Array, axes: Sequence[_Axis], groups: int) -> Array:
     """Slide a cotangent over an image and sum over the batch, for (channel of the group, taps..., filter)."""
     taps, is_dense = _places(image, cotangent.shape[1:], axes), all(axis.spread == 1 for axis in axes)
@@ -169,7 +184,10 @@ def _gradient_over_image(image: Array, cotangent: Array, axes: Sequence[_Axis], 
         pixels = lax.slice(pixels, [0] * pixels.ndim, (*cotangent.shape[:-1], image.shape[-1]))
         product = lax.dot_general(_rows(pixels), _rows(cotangent), (((0,), (0,)), ((), ())))
         return lax.expand_dims(product, range(1, image.ndim - 1))
-    planes = image.reshape(*image.shape[:-1], groups, -1).swapaxes(0, -1)
+    if is_dense and groups == 1 and image.shape[-1] < _FEW_CHANNELS and len(axes) == 2:
+        return _gradient_by_rows(image, cotangent, axes)
+    # On its own, XLA transposes in blocks that fit in the cache.
+    planes = lax.optimization_barrier(image.reshape(*image.shape[:-1], groups, -1).swapaxes(0, -1))
     return _native(lax.collapse(planes, -2), jnp.moveaxis(cotangent, 0, -2), axes)
 
 
