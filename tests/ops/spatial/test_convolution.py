@@ -1,6 +1,8 @@
+import jax
 import pytest
 
-from rushlight._ops.spatial import convolution
+import rushlight
+from rushlight._trace.rules import products
 from tests.harness import Case, assert_matches_pytorch, floats, ints
 
 SUMS = (5, "each gradient is a sum of dozens of products, taken in another order")
@@ -72,7 +74,12 @@ def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
 
 
-def test_groups_too_large_for_patches_agree(monkeypatch):
-    monkeypatch.setattr(convolution, "_MOST_PATCH_ELEMENTS", 0)
+def test_the_interpreter_takes_large_groups_in_turn(monkeypatch):
+    monkeypatch.setattr(products, "_MOST_PATCH_ELEMENTS", 0)
     unseen = floats(1, 4, 3, 6)  # A shape that no other test has recorded.
     assert_matches_pytorch(Case(strided, unseen, floats(4, 2, 3, 2), floats(4), looser=SUMS))
+
+
+def test_groups_agree_inside_jax():
+    x, w, b = rushlight.randn(2, 4, 5, 4), rushlight.randn(4, 2, 3, 2), rushlight.randn(4)
+    rushlight.testing.assert_close(jax.jit(lambda x: strided(rushlight, x, w, b))(x), strided(rushlight, x, w, b))

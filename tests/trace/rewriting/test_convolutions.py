@@ -1,16 +1,17 @@
 import pytest
 
-from rushlight._trace.settings import Tier
 from tests.harness import Case, assert_matches_pytorch, floats
 
 
-def convolution(channels, filters, size, kernel, stride=1, padding=0, dilation=1, extra=None, order=1):
+def convolution(
+    channels, filters, size, kernel, stride=1, padding=0, dilation=1, extra=None, groups=1, batch=2, order=1
+):
     """`extra` is the output padding, and makes it a transposed convolution."""
     settings = [[n] * len(size) if isinstance(n, int) else n for n in (stride, padding, dilation, extra or 0)]
-    weight = (filters, channels) if extra is None else (channels, filters)
+    weight = (filters, channels // groups) if extra is None else (channels, filters // groups)
     return Case(
-        lambda t, x, w: t.convolution(x, w, None, *settings[:3], extra is not None, settings[3], 1).sin(),
-        floats(2, channels, *size, dtype="float64"),
+        lambda t, x, w: t.convolution(x, w, None, *settings[:3], extra is not None, settings[3], groups).sin(),
+        floats(batch, channels, *size, dtype="float64"),
         floats(*weight, *kernel, dtype="float64"),
         order=order,
     )
@@ -27,9 +28,16 @@ CASES = {
     "stride-and-dilation": convolution(8, 2, (9,), (3,), stride=2, dilation=2),
     "transposed": convolution(9, 8, (3, 2), (4, 3), stride=2, padding=1, extra=(0, 1), order=2),
     "transposed-volume": convolution(2, 3, (2, 3, 1), (2, 1, 3), stride=(2, 3, 1), extra=0),
+    "groups": convolution(4, 6, (5, 4), (3, 2), stride=2, padding=1, groups=2, order=2),
+    "transposed-groups": convolution(4, 6, (3,), (4,), stride=2, padding=1, extra=1, groups=2),
+    "two-filters-for-each-channel": convolution(3, 6, (5,), (3,), groups=3),
+    "small-depthwise": convolution(3, 3, (5, 4), (3, 2), stride=2, padding=1, groups=3),
+    "depthwise": convolution(16, 16, (14, 13), (3, 2), stride=2, padding=1, groups=16, batch=6),
+    "dilated-depthwise": convolution(16, 16, (300,), (3,), dilation=2, groups=16, batch=1),
+    "transposed-depthwise": convolution(16, 16, (9, 8), (2, 3), stride=2, padding=1, extra=1, groups=16, batch=4),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
-    assert_matches_pytorch(CASES[name], [Tier.FUSED])
+    assert_matches_pytorch(CASES[name])

@@ -9,6 +9,7 @@ import jax
 
 from rushlight._trace.kernel import Kernel, trace_kernel
 from rushlight._trace.rewriting.channels import with_channels_last
+from rushlight._trace.rewriting.convolutions import with_quick_convolutions
 from rushlight._trace.rewriting.loops import with_loops_in_place
 from rushlight._trace.rewriting.merging import merged
 from rushlight._trace.rewriting.products import with_library_products, with_stored_factors
@@ -21,6 +22,7 @@ def _with_loops_in_place(kernel: Kernel) -> Kernel:
 
 _PASSES = (
     with_channels_last,
+    with_quick_convolutions,
     merged,
     with_library_products,
     merged,

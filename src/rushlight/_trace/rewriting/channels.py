@@ -7,17 +7,16 @@ only where it meets one that cannot. Each element is computed from the same elem
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 from jax import lax
 
 from rushlight._shapes import Shape
-from rushlight._trace.kernel import Equation, Kernel, trace_kernel
-from rushlight._trace.rewriting.convolutions import convolve_channels_last, yields_filters
+from rushlight._trace.kernel import Equation, Kernel
+from rushlight._trace.rewriting.convolutions import yields_filters
 from rushlight._trace.rules import ELEMENTWISE
 
 _KEEPING_AXES = (ELEMENTWISE - {"bitcast_convert_type"}) | {"concatenate", "pad", "rev", "slice", "split"}
@@ -94,6 +93,9 @@ def _reordered(equation: Equation, before: Shape, after: Shape) -> dict[str, Any
             params[name] = (after if equation.primitive.name == "stack" else before).index(value)
         elif name == "broadcast_dimensions":
             params[name] = tuple([after.index(value[axis]) for axis in before])
+        elif name == "dimension_numbers":
+            specs = [tuple(map(order.index, spec)) for order, spec in zip((before, before, after), value, strict=True)]
+            params[name] = lax.ConvDimensionNumbers(*specs)
         elif name == "permutation":
             params[name] = tuple([before.index(value[axis]) for axis in after])
     return params
@@ -106,7 +108,7 @@ def _spread_forward(kernel: Kernel) -> list[_Last]:
     for equation in kernel.equations:
         last = _AS_WRITTEN
         if _is_convolution(equation):
-            last = _Last(1, None if yields_filters(equation.params) else 1)
+            last = _Last(1, None if yields_filters(equation.params["dimension_numbers"]) else 1)
         elif axes := [arriving[variable] for variable in equation.operands if variable in arriving]:
             destinations = _destinations(equation, kernel.avals)
             last = _Last(axes[0], destinations[axes[0]]) if axes[0] in destinations else last
@@ -161,16 +163,6 @@ class _Rewriter:
             self._equations.append(Equation(lax.transpose_p, params, (made,), (copy,)))
         return self._copies[variable, wanted]
 
-    def _inline(self, fn: Callable[..., Any], operands: Sequence[int]) -> tuple[int, ...]:
-        kinds = [jax.ShapeDtypeStruct(self._avals[v].shape, self._avals[v].dtype) for v in operands]
-        inner, first = trace_kernel(fn, kinds), len(self._avals)
-        names = dict(enumerate(range(first, first + len(inner.avals)))) | dict(zip(inner.inputs, operands, strict=True))
-        self._avals += inner.avals
-        self._constants |= {names[variable]: array for variable, array in inner.constants.items()}
-        for primitive, params, *sides in inner.equations:
-            self._equations.append(Equation(primitive, params, *[tuple([names[v] for v in side]) for side in sides]))
-        return tuple([names[variable] for variable in inner.outputs])
-
     def add(self, equation: Equation, last: _Last) -> None:
         """Add an equation that works in a given order."""
         primitive, params, _, results = equation
@@ -180,9 +172,7 @@ class _Rewriter:
             return
         before = _order(max(len(self._avals[variable].shape) for variable in operands), last.operands)
         after = _order(len(self._avals[results[0]].shape), last.results)
-        if _is_convolution(equation):
-            made = self._inline(functools.partial(convolve_channels_last, **params), operands)
-        elif primitive is lax.transpose_p and tuple([params["permutation"][axis] for axis in after]) == before:
+        if primitive is lax.transpose_p and tuple([params["permutation"][axis] for axis in after]) == before:
             made = operands
         else:
             made = tuple([self._new(self._avals[variable], after) for variable in results])

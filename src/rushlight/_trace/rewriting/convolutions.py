@@ -20,6 +20,8 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight._shapes import inverse_order
+from rushlight._trace.kernel import Equation, Kernel
+from rushlight._trace.rewriting.splicing import Replacement, spliced
 
 _MOST_TERMS = 75  # In a sum that is written out. Three colours under a 5 x 5 filter.
 _FEW_CHANNELS = 8  # XLA's kernel copies patches element by element below this.
@@ -204,26 +206,35 @@ def _filter_gradient(image: Array, cotangent: Array, axes: Sequence[_Axis], grou
     return lax.collapse(mirrored.reshape(*mirrored.shape[:-1], groups, -1).swapaxes(0, -1), -2)
 
 
-def yields_filters(params: dict[str, Any]) -> bool:
+def yields_filters(numbers: lax.ConvDimensionNumbers) -> bool:
     """Tell whether a convolution is the gradient of some filters, for which JAX exchanges the batch and channels."""
-    return bool(params["dimension_numbers"].lhs_spec[0] == 1)
+    return numbers.lhs_spec[0] > numbers.lhs_spec[1]
 
 
-def convolve_channels_last(left: Array, right: Array, **params: Any) -> Array:
-    """Apply `conv_general_dilated` to operands whose axis 1 has been moved last. So is the result's, unless filters."""
-    given, is_gradient = params["dimension_numbers"], yields_filters(params)
-    moved = [tuple([left.ndim - 1 if axis == 1 else axis - (axis > 1) for axis in spec]) for spec in given]
-    numbers = lax.ConvDimensionNumbers(moved[0], moved[1], given.out_spec if is_gradient else moved[2])
-    is_usual = params["feature_group_count" if is_gradient else "batch_group_count"] == 1 and left.size and right.size
-    if not (is_usual and left.dtype.kind == "f" and params["preferred_element_type"] in (None, left.dtype)):
-        return cast(Array, lax.conv_general_dilated_p.bind(left, right, **params | {"dimension_numbers": numbers}))
-    (batch, channel, *pixels), (outputs, inputs, *taps), result = numbers
+def _convolution(params: dict[str, Any], left: Array, right: Array) -> list[Array]:
+    (batch, channel, *pixels), (outputs, inputs, *taps), result = numbers = params["dimension_numbers"]
     axes = list(map(_Axis, *[params[name] for name in ("window_strides", "padding", "lhs_dilation", "rhs_dilation")]))
     order = inverse_order((result[0], *result[2:], result[1]))
-    if not is_gradient:
+    if not yields_filters(numbers):
         image, filters = left.transpose(batch, *pixels, channel), right.transpose(*taps, inputs, outputs)
-        return _correlate(image, filters, axes).transpose(order)
+        return [_correlate(image, filters, axes).transpose(order)]
     image, cotangent = left.transpose(channel, *pixels, batch), right.transpose(inputs, *taps, outputs)
     gradient = _filter_gradient(image, cotangent, axes, params["batch_group_count"]).transpose(order)
     # Otherwise XLA runs the optimizer in this order, and so transposes the weights and their state twice.
-    return cast(Array, lax.optimization_barrier(gradient.ravel()).reshape(gradient.shape))
+    return [lax.optimization_barrier(gradient.ravel()).reshape(gradient.shape)]
+
+
+def with_quick_convolutions(kernel: Kernel) -> Kernel:
+    """Return the kernel with each convolution of real numbers in its quickest form."""
+
+    def replacement_for(equation: Equation) -> Replacement | None:
+        if equation.primitive is not lax.conv_general_dilated_p:
+            return None
+        params, avals = equation.params, [kernel.avals[v] for v in equation.operands + equation.results]
+        odd_groups = params[
+            "feature_group_count" if yields_filters(params["dimension_numbers"]) else "batch_group_count"
+        ]
+        is_real = avals[0].dtype.kind == "f" and all(aval.dtype == avals[0].dtype and aval.size for aval in avals)
+        return functools.partial(_convolution, params) if is_real and odd_groups == 1 and avals[0].ndim > 2 else None
+
+    return spliced(kernel, replacement_for)
