@@ -7,7 +7,7 @@ import rushlight
 
 ROOT = Path(rushlight.__file__).parent
 LAYERS = [
-    ("_errors", "_dtypes", "_shapes", "_device", "_formats", "_trees"),
+    ("_errors", "_dtypes", "_shapes", "_device", "_formats", "_submodules", "_trees"),
     ("_trace",),
     ("_graph",),
     ("_base",),

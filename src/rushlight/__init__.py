@@ -46,7 +46,6 @@ from rushlight._dtypes import uint16 as uint16
 from rushlight._dtypes import uint32 as uint32
 from rushlight._dtypes import uint64 as uint64
 from rushlight._errors import OutOfMemoryError as OutOfMemoryError
-from rushlight._errors import submodule_or_error as _submodule_or_error
 from rushlight._formats import channels_last as channels_last
 from rushlight._formats import channels_last_3d as channels_last_3d
 from rushlight._formats import contiguous_format as contiguous_format
@@ -93,6 +92,7 @@ from rushlight._settings import set_num_interop_threads as set_num_interop_threa
 from rushlight._settings import set_num_threads as set_num_threads
 from rushlight._settings import use_deterministic_algorithms as use_deterministic_algorithms
 from rushlight._shapes import Size as Size
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 from rushlight._tensor import Tensor as Tensor
 from rushlight._trace.reports import RecompilationWarning as RecompilationWarning
 from rushlight._trace.reports import explain as explain

@@ -3,7 +3,7 @@
 from typing import Any as _Any
 
 from rushlight._base.arguments import RESULT_TYPES as _RESULT_TYPES
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 
 
 def __getattr__(name: str) -> _Any:

@@ -115,11 +115,8 @@ class OpNode(Node):
         if saved is None:
             raise already_freed(self.name)
         for index in () if create_graph else derivative.required:
-            gradients = [
-                *gradients[:index],
-                gradients[index] or (zeros(self.results[index]), None),
-                *gradients[index + 1 :],
-            ]
+            if gradients[index] is None:
+                gradients = [*gradients[:index], (zeros(self.results[index]), None), *gradients[index + 1 :]]
         signature = derivative.pullback(tuple([gradient and gradient[0].type for gradient in gradients]), create_graph)
         cotangents = [gradient[0] for gradient in gradients if gradient]
         values = saved[: len(signature.operands) - len(cotangents)] + cotangents

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rushlight._errors import provider_of
+from rushlight._submodules import provider_of
 
 ALIASES_FOLDER = str(Path(__file__).with_name("aliases"))
 """Holds one small module for each name that rushlight answers to, which calls `alias`."""

@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 from rushlight.distributed import _batch_norm as _batch_norm
 from rushlight.distributed._collectives import ReduceOp as ReduceOp
 from rushlight.distributed._collectives import Work as Work

@@ -4,7 +4,7 @@ import typing as _typing
 from typing import Any as _Any
 from typing import Final as Final
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 from rushlight.jit import annotations as annotations
 from rushlight.nn import Module as _Module
 

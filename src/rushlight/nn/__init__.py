@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
 from rushlight.nn import utils as utils

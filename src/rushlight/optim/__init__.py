@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 from rushlight.optim._adafactor import Adafactor as Adafactor
 from rushlight.optim._muon import Muon as Muon
 from rushlight.optim.adadelta import Adadelta as Adadelta

@@ -160,7 +160,7 @@ def require_range(name: str, value: Any, below: float = math.inf) -> None:
 
 _NON_NEGATIVE = {"lr": "learning rate", "eps": "epsilon value"} | {
     name: f"{name} value"
-    for name in ("weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value", "rho", "alpha")
+    for name in ("weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value", "rho")
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jax import Array, lax
 
 from rushlight._tensor import Tensor
-from rushlight.optim._update import FirstOrder, Group, Update, decay_of, regularised
+from rushlight.optim._update import FirstOrder, Group, Update, decay_of, regularised, require_range
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["RMSprop"]
@@ -44,6 +44,7 @@ class RMSprop(FirstOrder):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
+        require_range("alpha value", alpha)
         super().__init__(
             params,
             lr=lr,

@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 
 
 def __getattr__(name: str) -> _Any:

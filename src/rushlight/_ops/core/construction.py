@@ -76,10 +76,8 @@ def tensor(
     if isinstance(data, jax.Array):
         data = from_jax(data)
     if isinstance(data, TensorBase._concrete):
-        result = clone(data.detach())
-        result = moved(
-            convert(result, kind or result.dtype), result.device if device is None else _device.resolve(device)
-        )
+        place = data.device if device is None else _device.resolve(device)
+        result = moved(convert(clone(data.detach()), kind or data.dtype), place)
     else:
         result = from_host(_as_array(data, kind), _device.resolve(device))
     return result.requires_grad_() if requires_grad else result

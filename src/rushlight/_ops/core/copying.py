@@ -42,10 +42,8 @@ def in_format(fresh: Tensor, format: memory_format | None, like: Tensor | None =
 
 def clone(input: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
     """Return a tensor with the same contents and a storage of its own. Nothing is copied until one is written to."""
-    recorded = modes.grad and edge_of(input)
-    return in_format(
-        run(elementwise, _clone, AS_GIVEN, (input,), {})[0] if recorded else wrap(read(input)), memory_format, input
-    )
+    fresh = run(elementwise, _clone, AS_GIVEN, (input,), {})[0] if modes.grad and edge_of(input) else wrap(read(input))
+    return in_format(fresh, memory_format, input)
 
 
 def _contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:

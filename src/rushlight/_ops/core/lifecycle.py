@@ -52,10 +52,8 @@ class LegacyType(type):
         return _legacy_new(cls.dtype, device or ("cuda" if cls.is_cuda else "cpu"), arguments)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, TensorBase._concrete) and (instance.dtype, instance.is_cuda) == (
-            cls.dtype,
-            cls.is_cuda,
-        )
+        is_tensor = isinstance(instance, TensorBase._concrete)
+        return is_tensor and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
 
 
 LEGACY_TYPES: dict[str, LegacyType] = {}
@@ -95,9 +93,8 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
             raise ValueError(f"invalid type: '{dtype}'")
         dtype = LEGACY_TYPES[dtype]
     if isinstance(dtype, LegacyType):
-        return self.to(
-            self.device if self.is_cuda == dtype.is_cuda else "cuda" if dtype.is_cuda else "cpu", dtype.dtype
-        )
+        place = "cuda" if dtype.is_cuda else "cpu"
+        return self.to(self.device if self.is_cuda == dtype.is_cuda else place, dtype.dtype)
     return self.to(_dtypes.get_default_dtype() if dtype is TensorBase._concrete else dtype)
 
 

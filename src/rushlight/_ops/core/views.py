@@ -270,21 +270,15 @@ def _expanded(layout: Layout, wanted: Shape) -> tuple[Layout, int]:
         )
     for _ in range(added):
         layout = _unsqueezed(layout, 0)[0]
-    shape = tuple(
-        [
-            old if new == -1 and dim >= added else new
-            for dim, (old, new) in enumerate(zip(layout.shape, wanted, strict=True))
-        ]
-    )
+    shape = tuple([layout.shape[dim] if size == -1 and dim >= added else size for dim, size in enumerate(wanted)])
     for dim, (old, new) in enumerate(zip(layout.shape, shape, strict=True)):
         if new < 0 or old not in (1, new):
             raise RuntimeError(
                 f"The expanded size of the tensor ({new}) must match the existing size ({old}) at non-singleton "
                 f"dimension {dim}. Target sizes: {list(wanted)}. Tensor sizes: {list(layout.shape[added:])}"
             )
-    return strided(
-        shape, tuple([s if old == new else 0 for s, old, new in zip(layout.strides, layout.shape, shape, strict=True)])
-    ), 0
+    strides = [stride if layout.shape[dim] == shape[dim] else 0 for dim, stride in enumerate(layout.strides)]
+    return strided(shape, tuple(strides)), 0
 
 
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:

@@ -7,7 +7,7 @@ import enum as _enum
 from collections import abc as _abc
 from typing import Any as _Any
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 

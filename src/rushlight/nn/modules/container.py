@@ -22,9 +22,9 @@ def _position(index: Any, length: int) -> int:
     return position % length
 
 
-def _pairs(source: Any, ordered: type) -> list[tuple[str, Any]]:
-    """Return the entries of a mapping or of an iterable of pairs."""
-    if isinstance(source, (Mapping, ordered)):
+def _pairs(source: Any, container: type) -> list[tuple[str, Any]]:
+    """Return the entries of a mapping, of a `container` or of an iterable of pairs."""
+    if isinstance(source, (Mapping, container)):
         return list(source.items())  # type: ignore[attr-defined]
     pairs = [tuple(pair) for pair in source]
     for number, pair in enumerate(pairs):
@@ -215,7 +215,7 @@ class ModuleDict(Module):
         return self._modules.values()
 
     def update(self, modules: Any) -> None:
-        """Add the entries of a mapping or of an iterable of pairs."""
+        """Add the entries of a mapping, of a `container` or of an iterable of pairs."""
         for key, module in _pairs(modules, ModuleDict):
             self[key] = module
 
@@ -365,7 +365,7 @@ class ParameterDict(Module):
         return ParameterDict([(key, default) for key in keys])
 
     def update(self, parameters: Any) -> None:
-        """Add the entries of a mapping or of an iterable of pairs."""
+        """Add the entries of a mapping, of a `container` or of an iterable of pairs."""
         pairs = _pairs(parameters, ParameterDict)
         if isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict):
             pairs.sort(key=operator.itemgetter(0))

@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from rushlight._errors import submodule_or_error as _submodule_or_error
+from rushlight._submodules import submodule_or_error as _submodule_or_error
 from rushlight.nn.utils import parametrize as parametrize
 from rushlight.nn.utils import rnn as rnn
 from rushlight.nn.utils.clip_grad import clip_grad_norm as clip_grad_norm
