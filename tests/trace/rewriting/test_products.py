@@ -1,7 +1,7 @@
 import pytest
 from jax import lax
 
-from rushlight._trace.rewriting.products import with_library_products, with_stored_factors
+from rushlight._trace.rewriting.products import with_library_products, with_parallel_batches, with_stored_factors
 from tests.trace.rewriting.kernels import assert_same_answers, kernel_of, names_in
 
 
@@ -16,6 +16,7 @@ def over_rows(left, right):
         ((50, 16), (50, 40), 1),
         ((50, 40), (50, 16), 2),
         ((2, 3, 50, 40), (2, 3, 50, 16), 2),
+        ((2, 8, 20), (2, 8, 20), 1),
         ((50, 40), (50, 40), 0),
         ((8, 40), (8, 16), 0),
         ((50, 2), (50, 40), 0),
@@ -28,10 +29,16 @@ def test_only_a_narrow_factor_is_transposed(left, right, transposes):
 
 
 def test_a_shared_factor_is_transposed_even_if_it_is_wide():
-    kernel = kernel_of(lambda w, *xs: [over_rows(x, w) for x in xs], (48, 20), *[(48, 16)] * 4)
+    kernel = kernel_of(lambda w, *xs: [over_rows(w, x) for x in xs], (48, 20), *[(48, 16)] * 4)
     rewritten = with_library_products(kernel)
     assert names_in(rewritten).count("optimization_barrier") == 4
     assert_same_answers(rewritten, kernel)
+
+
+def test_a_large_batch_is_followed_by_arithmetic():
+    kernel = kernel_of(lambda a, b: [a @ b, (b @ a) * 2, a[:2] @ b[:2], a[0] @ b[0]], (16, 64, 64), (16, 64, 64))
+    assert names_in(with_parallel_batches(kernel)).count("mul") == 2
+    assert_same_answers(with_parallel_batches(kernel), kernel)
 
 
 def test_heads_are_stored_in_order():

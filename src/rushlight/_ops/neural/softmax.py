@@ -40,7 +40,10 @@ def probabilities(x: Array, axis: int, may_be_masked: bool) -> Array:
 def _probabilities_jvp(axis: int, may_be_masked: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
     y = probabilities(primals[0], axis, may_be_masked)
     weighted = lax.mul(y, tangents[0])
-    return y, lax.sub(weighted, lax.mul(y, sum_kept(weighted, (axis,))))
+    # Negated while it is small, and spread in one step, so that the transpose has no needless pass.
+    others = [other for other in range(y.ndim) if other != axis]
+    excess = lax.broadcast_in_dim(lax.neg(lax.reduce_sum(weighted, (axis,))), y.shape, others)
+    return y, lax.add(weighted, lax.mul(y, excess))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

@@ -10,9 +10,10 @@ import jax
 from rushlight._trace.kernel import Kernel, trace_kernel
 from rushlight._trace.rewriting.channels import with_channels_last
 from rushlight._trace.rewriting.convolutions import with_quick_convolutions
+from rushlight._trace.rewriting.joining import with_pieces_joined
 from rushlight._trace.rewriting.loops import with_loops_in_place
 from rushlight._trace.rewriting.merging import merged
-from rushlight._trace.rewriting.products import with_library_products, with_stored_factors
+from rushlight._trace.rewriting.products import with_library_products, with_parallel_batches, with_stored_factors
 from rushlight._trace.rewriting.storing import with_planned_storage
 
 
@@ -26,7 +27,9 @@ _PASSES = (
     merged,
     with_library_products,
     merged,
+    with_pieces_joined,
     with_stored_factors,
+    with_parallel_batches,
     _with_loops_in_place,
     with_planned_storage,  # Last, since its result can only be emitted.
 )

@@ -19,6 +19,8 @@ from rushlight._trace.rewriting.splicing import Replacement, spliced
 
 _NARROWEST = 16  # Columns.
 _SMALL = 4096  # Elements.
+_WORTH_THREADS = 2**22  # Multiplications.
+_ARITHMETIC = frozenset({"add", "add_any", "sub", "mul", "div"})
 
 
 def _sums_over_rows(equation: Equation, avals: Any) -> bool:
@@ -34,18 +36,20 @@ def _sums_over_rows(equation: Equation, avals: Any) -> bool:
     )
 
 
-def _transposed(factor: Array, shared: bool) -> Array:
-    """The reshapes keep XLA from folding the transpose back into the product, or from repeating it for each one."""
+def _transposed(matrix: Array, shared: bool) -> Array:
+    """The reshapes keep XLA from folding the transpose into a product, or from repeating it for each reader."""
     if not shared:
-        return lax.squeeze(lax.expand_dims(factor, (0,)).mT, (0,))
-    return lax.optimization_barrier(factor.mT.ravel()).reshape(factor.mT.shape)
+        return lax.squeeze(lax.expand_dims(matrix, (0,)).mT, (0,))
+    return lax.optimization_barrier(matrix.mT.ravel()).reshape(matrix.mT.shape)
 
 
 def _by_transposing(*factors: Array, swapped: bool, shared: bool, dimension_numbers: Any, **params: Any) -> list[Array]:
     (first, second), ((rows, _), batch) = factors[::-1] if swapped else factors, dimension_numbers
     axes = (((first.ndim - 1,), rows), batch)
     product = lax.dot_general_p.bind(_transposed(first, shared), second, dimension_numbers=axes, **params)
-    return [product.mT if swapped else product]
+    if not swapped:
+        return [product]
+    return [product.mT if batch[0] else _transposed(product, shared=True)]
 
 
 def with_library_products(kernel: Kernel) -> Kernel:
@@ -56,12 +60,36 @@ def with_library_products(kernel: Kernel) -> Kernel:
         if not _sums_over_rows(equation, kernel.avals):
             return None
         left, right = equation.operands
-        (*_, rows, m), n = kernel.avals[left].shape, kernel.avals[right].shape[-1]
+        (*batch, rows, m), n = kernel.avals[left].shape, kernel.avals[right].shape[-1]
+        if batch:  # Eigen is slower still with a batch.
+            return functools.partial(_by_transposing, swapped=m > n, shared=False, **equation.params)
         if 2 * m <= n * uses[left] and m / uses[left] <= n / uses[right]:
             return functools.partial(_by_transposing, swapped=False, shared=uses[left] > 1, **equation.params)
         if 2 * n <= m * uses[right] and m <= rows:  # The result has to be transposed too.
             return functools.partial(_by_transposing, swapped=True, shared=uses[right] > 1, **equation.params)
         return None
+
+    return spliced(kernel, replacement)
+
+
+def _times_one(*factors: Array, **params: Any) -> list[Array]:
+    one = lax.optimization_barrier(np.float32(1))
+    return [lax.optimization_barrier(lax.dot_general_p.bind(*factors, **params) * one)]
+
+
+def with_parallel_batches(kernel: Kernel) -> Kernel:
+    """Return the kernel with arithmetic after each large batch of products, or YNNPACK gives it only one thread."""
+    unfused = {v for e in kernel.equations if e.primitive.name not in _ARITHMETIC for v in e.operands}
+    unfused.update(kernel.outputs)
+
+    def replacement(equation: Equation) -> Replacement | None:
+        if equation.primitive.name != "dot_general" or equation.results[0] not in unfused:
+            return None
+        left, result = kernel.avals[equation.operands[0]], kernel.avals[equation.results[0]]
+        (summed, _), (batch, _) = equation.params["dimension_numbers"]
+        work = math.prod(result.shape) * math.prod(left.shape[axis] for axis in summed)
+        is_worth_it = batch and left.dtype == result.dtype == np.float32 and work >= _WORTH_THREADS
+        return functools.partial(_times_one, **equation.params) if is_worth_it else None
 
     return spliced(kernel, replacement)
 
