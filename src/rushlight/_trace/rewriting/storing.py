@@ -41,6 +41,7 @@ _WORK = (
     | {"div": 1.0, "erf": 1.0, "tanh": 1.0}
 )
 _OTHER_WORK = 2.5
+_PASS, _ROW = 0.25, 8.0  # YNNPACK makes a pass for each equation before a sum, and pays more for each row of it.
 
 Loop = list[Equation]
 """Equations that XLA can fuse. Only the last one's results are stored."""
@@ -71,13 +72,14 @@ class _Plan:
             if equation.primitive.name in _FUSIBLE and _size(kernel, equation.results[0]) >= _SMALL
         }
         """The arrays that are not stored, and where their equations are."""
+        self._sums = {equation.results[0] for equation in kernel.equations if equation.primitive.name == "reduce_sum"}
         self._store_what_readers_need()
         # Forward first, so that an array is priced knowing which of its ancestors are stored. But storing one divides
         # a loop in two, and its ancestors may then have a reader in each.
-        for variable, count in reversed(list(self._forks())):
-            self._store_if_cheaper(variable, count)
-        for variable, count in self._forks():
-            self._store_if_cheaper(variable, count)
+        for variable, loops in reversed(list(self._forks())):
+            self._store_if_cheaper(variable, loops)
+        for variable, loops in self._forks():
+            self._store_if_cheaper(variable, loops)
 
     def loops(self) -> list[Loop]:
         """Return the loops in order. An equation whose result is not stored may be in several."""
@@ -97,31 +99,31 @@ class _Plan:
         for variable in self._kernel.outputs:
             self._fused.pop(variable, None)
 
-    def _forks(self) -> Iterator[tuple[int, int]]:
-        """Yield, last first, each array at which loops part ways, and their number. The caller may store it."""
+    def _forks(self) -> Iterator[tuple[int, frozenset[int]]]:
+        """Yield, last first, each array at which loops part ways, and those loops' results. The caller may store it."""
         branches: dict[int, list[frozenset[int]]] = defaultdict(list)
         for _, _, operands, (result, *_) in reversed(self._kernel.equations):
             if result in self._fused:
                 widest = max(branches[result], key=len)
                 loops = widest.union(*branches[result]) if len(branches[result]) > 1 else widest
                 if len(loops) > len(widest):
-                    yield result, len(loops)
+                    yield result, loops
             if result not in self._fused:
                 loops = frozenset([result])
             branches.pop(result, None)
             for variable in operands:
                 branches[variable].append(loops)
 
-    def _store_if_cheaper(self, variable: int, count: int) -> None:
-        """Store an array if writing it once and reading it in `count` loops costs less than computing it in each."""
+    def _store_if_cheaper(self, variable: int, readers: frozenset[int]) -> None:
+        """Store an array if writing it once and reading it in each loop costs less than computing it in each."""
         kernel, loop = self._kernel, self._loop(self._kernel.equations[self._fused[variable]], _LONGEST_COPY)
-        work = sum(_WORK.get(e.primitive.name, _OTHER_WORK) * _size(kernel, e.results[0]) for e in loop)
-        cost = work / _size(kernel, variable) + sum(map(self._bytes, _sources(loop))) / self._bytes(variable)
-        if len(loop) > _LONGEST_COPY or (count - 1) * cost > count + 1:
+        size = _size(kernel, variable)
+        work = [_WORK.get(e.primitive.name, _OTHER_WORK) * _size(kernel, e.results[0]) / size for e in loop]
+        cost = sum(work) + sum(_size(kernel, source) for source in _sources(loop)) / size
+        each_pass = _PASS + _ROW / kernel.avals[variable].shape[-1]
+        passes = sum(map(bool, work)) * len(readers & self._sums)
+        if len(loop) > _LONGEST_COPY or (len(readers) - 1) * cost + passes * each_pass > len(readers) + 1:
             del self._fused[variable]
-
-    def _bytes(self, variable: int) -> int:
-        return int(_size(self._kernel, variable) * self._kernel.avals[variable].dtype.itemsize)
 
     def _loop(self, last: Equation, longest: float = math.inf) -> Loop:
         steps: set[int] = set()
