@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rushlight._graph.modes import modes
 from rushlight._graph.nodes import Edge, Gradient, Gradients, Hooks, Leaf, Node, add, transfer
-from rushlight._graph.replay import replay
+from rushlight._graph.replay import leading_to, replay
 from rushlight._trace import settings
 from rushlight._trace.recording import begin_backward, end_backward
 
@@ -35,9 +35,10 @@ def run_backward(
         begin_backward(value.type.device)
     try:
         modes.grad, modes.backward_depth = create_graph, depth + 1
-        plain = len(roots) == 1 and targets is None and not (create_graph or pull_observers or settings.eager)
-        replayed = plain and replay(roots[0][0], roots[0][1][0], retain_graph)
-        found = [] if replayed else _walk(roots, retain_graph, create_graph, targets, fill_leaves)
+        is_plain = len(roots) == 1 and not (fill_leaves or pull_observers or settings.eager)
+        found = replay(*roots[0], retain_graph, create_graph, targets) if is_plain else None
+        if found is None:
+            found = _walk(roots, retain_graph, create_graph, targets, fill_leaves)
     finally:
         modes.grad, modes.backward_depth = grad, depth
     for finish in afterwards:
@@ -57,7 +58,7 @@ def _walk(
     waiting: dict[Node, Gradients] = {}
     queue: list[tuple[float, int, Node]] = []
     captured: dict[Node, Gradients] = {node: [] for node, _ in targets or ()}
-    useful = None if targets is None else _leading_to(captured, [edge[0] for edge, _ in roots])
+    useful = None if targets is None else leading_to(list(captured), reachable([edge[0] for edge, _ in roots]))
     last_consumers: dict[Node, int] = {}
 
     def send(edges: Iterable[Edge], gradients: Iterable[Gradient | None]) -> None:
@@ -127,17 +128,6 @@ def reachable(roots: Iterable[Node]) -> list[Node]:
                 seen.add(node)
                 unexplored.append(node)
     return sorted(seen, key=lambda node: node.age)
-
-
-def _leading_to(targets: Iterable[Node], roots: Iterable[Node]) -> set[Node]:
-    """Return the nodes that must be pulled for a gradient to reach a target."""
-    ends, useful = set(targets), set[Node]()
-    for node in reachable(roots):
-        for parent, _ in node.edges:
-            if parent in useful or parent in ends:
-                useful.add(node)
-                break
-    return useful
 
 
 def _last_consumers(roots: Iterable[Node]) -> dict[Node, int]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 from rushlight._trace.cost import Cost
 from rushlight._trace.interpreter import Interpreter
 from rushlight._trace.kernel import Substitutes
-from rushlight._trace.program import Node, Program
+from rushlight._trace.program import Node, Program, Step, live_steps
 from rushlight._trace.signature import Signature
 from rushlight._trace.values import ArrayType
 
@@ -18,6 +19,25 @@ def add_node(nodes: list[Node], signature: Signature, *operands: int) -> range:
     """Put an op at the end of `nodes`, and return the slots of its results."""
     nodes += [(signature, *operands), *[None] * (len(signature.results) - 1)]
     return range(len(nodes) - len(signature.results), len(nodes))
+
+
+def pruned(nodes: Sequence[Node], inputs: int, outputs: Sequence[int]) -> tuple[list[Node], list[bool]]:
+    """Return a trace without the ops and the inputs that `outputs` do not need, and which inputs it still reads."""
+    steps = live_steps(nodes, outputs)
+    read = sorted({~slot for step in steps for slot in step.operands if slot < 0})
+    renamed = {~old: ~new for new, old in enumerate(read)}
+    kept: list[Node] = [None] * len(nodes)
+    for signature, operands, results, wanted in steps:
+        kept[results[0] - wanted.index(True)] = (signature, *[renamed.get(slot, slot) for slot in operands])
+    return kept, [~index in renamed for index in range(inputs)]
+
+
+def _applying(steps: Sequence[Step], outputs: Sequence[int], *arrays: Any) -> list[Any]:
+    """Call the parts' functions, which unlike their kernels keep their derivative rules."""
+    slots = {~index: array for index, array in enumerate(arrays)}
+    for signature, operands, results, wanted in steps:
+        slots.update(zip(results, compress(signature.fn(*[slots[slot] for slot in operands]), wanted), strict=True))
+    return [slots[slot] for slot in outputs]
 
 
 class Composite(Signature):
@@ -34,14 +54,11 @@ class Composite(Signature):
         updates_operands: bool = False,
     ) -> None:
         results = [(kind.shape, kind.dtype) for kind in outputs.values()]
-        super().__init__(name, self._nothing, operands, results, next(iter(outputs.values())).device)
+        fn = partial(_applying, live_steps(nodes, list(outputs)), list(outputs))
+        super().__init__(name, fn, operands, results, next(iter(outputs.values())).device)
         self.updates_operands = updates_operands
         self._nodes = nodes
         self._outputs = list(outputs)
-
-    @staticmethod
-    def _nothing(*arrays: Any) -> Sequence[Any]:
-        raise AssertionError("a composite op is never differentiated or applied to tracers")
 
     def _program(self, wanted: Sequence[bool]) -> Program:
         outputs = [slot for slot, keep in zip(self._outputs, wanted, strict=True) if keep]

@@ -55,9 +55,16 @@ def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return of_tensors(lax.cosh, input, out=out)
 
 
+@with_tangents(
+    lambda t, y, x: t * (1 - y * y)
+)  # JAX's own rule has more terms, and each further derivative more still.
+def _tanh(x: Array) -> Array:
+    return lax.tanh(x)
+
+
 def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the hyperbolic tangent of each element."""
-    return of_tensors(lax.tanh, input, out=out)
+    return of_tensors(_tanh, input, out=out)
 
 
 def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -13,6 +13,7 @@ from rushlight._trace.rewriting.convolutions import with_quick_convolutions
 from rushlight._trace.rewriting.joining import with_pieces_joined
 from rushlight._trace.rewriting.loops import with_loops_in_place
 from rushlight._trace.rewriting.merging import merged
+from rushlight._trace.rewriting.powers import with_powers_multiplied
 from rushlight._trace.rewriting.products import with_library_products, with_parallel_batches, with_stored_factors
 from rushlight._trace.rewriting.storing import with_planned_storage
 
@@ -24,6 +25,7 @@ def _with_loops_in_place(kernel: Kernel) -> Kernel:
 _PASSES = (
     with_channels_last,
     with_quick_convolutions,
+    with_powers_multiplied,
     merged,
     with_library_products,
     merged,
