@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from rushlight._device import resolve
+from rushlight._graph import replay
 from rushlight._trace import checks, recording
 from tests import harness
 
@@ -23,3 +24,4 @@ def _nothing_pending():
     yield
     recording._thread.traces.clear()
     checks.reported.flags.clear()
+    replay._plans.clear()  # Whether a backward pass is replayed depends on how often it has been seen.

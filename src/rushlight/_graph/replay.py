@@ -73,7 +73,7 @@ def replay(
     graph = _Graph(root, seed[0])
     if not graph.explore():
         return None
-    wanted = targets and tuple([(graph.numbers.get(node), index) for node, index in targets])
+    wanted = None if targets is None else tuple([(graph.numbers.get(node), index) for node, index in targets])
     key = (*graph.structure, wanted, create_graph)
     plan = _plans.get(key)
     if plan is None:

@@ -16,10 +16,13 @@ from collections.abc import Iterator, Sequence
 from jax import lax
 
 from rushlight._trace.kernel import Equation, Kernel
+from rushlight._trace.rewriting.sums import SLICES, with_sums_folded
 from rushlight._trace.rules import ELEMENTWISE
 
 _SMALL = 4096  # Elements. Smaller arrays are left to XLA.
 _LONGEST_COPY = 48  # Equations.
+_LONG_SUM = 2**19  # Elements.
+_MOST_STEPS_IN_LIBRARY = 2
 
 _RESHAPES = frozenset({"reshape", "squeeze"})
 _SPREADS = frozenset({"broadcast_in_dim", "iota"})
@@ -136,6 +139,19 @@ class _Plan:
         return [*[self._kernel.equations[step] for step in sorted(steps)], last]
 
 
+def _steps(loop: Loop) -> int:
+    return sum(equation.primitive.name in _ARITHMETIC for equation in loop)
+
+
+def _is_long_sum(kernel: Kernel, loop: Loop) -> bool:
+    """Tell whether a loop computes very many terms in several steps, and sums them along the first axis."""
+    primitive, params, operands, _ = loop[-1]
+    if primitive.name != "reduce_sum" or 0 not in params["axes"] or _steps(loop) < 2:
+        return False
+    terms = kernel.avals[operands[0]]
+    return bool(_size(kernel, operands[0]) >= _LONG_SUM and terms.shape[0] >= SLICES and terms.dtype.itemsize >= 4)
+
+
 def _fenced(kernel: Kernel, loops: Sequence[Loop]) -> set[int]:
     """Return the stored arrays that need a barrier."""
     products = {equation.results[0] for equation in kernel.equations if equation.primitive.name == "dot_general"}
@@ -147,6 +163,7 @@ def _fenced(kernel: Kernel, loops: Sequence[Loop]) -> set[int]:
         if max(_size(kernel, variable) for variable in (result, *sources)) < _SMALL:
             continue
         is_slow = any(equation.primitive.name in _SLOW_IN_LIBRARY for equation in loop)
+        is_slow = is_slow or (name != "exp" and _steps(loop) > _MOST_STEPS_IN_LIBRARY)
         if is_slow:
             fenced |= sources & products
         # XLA never repeats an exponential, and YNNPACK does a softmax in one pass if nothing divides it.
@@ -183,4 +200,5 @@ def with_planned_storage(kernel: Kernel) -> Kernel:
     equations: list[Equation] = []
     for loop in loops:
         equations += loop + [_barrier(variable, variable) for variable in loop[-1].results if variable in fenced]
-    return dataclasses.replace(kernel, equations=equations)
+    sums = {loop[-1].results[0] for loop in loops if _is_long_sum(kernel, loop)}
+    return with_sums_folded(dataclasses.replace(kernel, equations=equations), sums)
