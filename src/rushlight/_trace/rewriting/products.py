@@ -62,7 +62,7 @@ def with_library_products(kernel: Kernel) -> Kernel:
         left, right = equation.operands
         (*batch, rows, m), n = kernel.avals[left].shape, kernel.avals[right].shape[-1]
         if batch:  # Eigen is slower still with a batch.
-            return functools.partial(_by_transposing, swapped=m > n, shared=False, **equation.params)
+            return functools.partial(_by_transposing, swapped=m > n and rows >= n, shared=False, **equation.params)
         if 2 * m <= n * uses[left] and m / uses[left] <= n / uses[right]:
             return functools.partial(_by_transposing, swapped=False, shared=uses[left] > 1, **equation.params)
         if 2 * n <= m * uses[right] and m <= rows:  # The result has to be transposed too.
