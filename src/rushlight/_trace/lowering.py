@@ -90,9 +90,20 @@ def _suits_older_emitters(kernels: Collection[Kernel]) -> bool:
     return "conv_general_dilated" in names or (pads and "dot_general" not in names)
 
 
+def _has_barrier_in_loop(kernel: Kernel, nested: bool = False) -> bool:
+    """A user's JAX code may. XLA aborts on a barrier that is still there when it compiles a loop over small arrays."""
+    return any(
+        (nested and equation.primitive.name == "optimization_barrier")
+        or any(_has_barrier_in_loop(flatten(body), True) for body in jaxprs_in_params(equation.params))
+        for equation in kernel.equations
+    )
+
+
 def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
     """Return what to emit in place of some primitives, and the compiler options, for a program of these kernels."""
-    options = xla.AS_REWRITTEN | (xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {})
+    options = xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {}
+    if not any(map(_has_barrier_in_loop, kernels)):
+        options = options | xla.AS_REWRITTEN
     if all(map(_suits_library_reductions, kernels)):
         return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
     return None, options

@@ -44,9 +44,17 @@ def test_no_stack_is_copied_at_each_step():
     assert not re.search(r"f32\[7,4096\]\S* copy\(", compiled.as_text())
 
 
+def test_the_smallest_rows_that_get_a_barrier_compile():
+    def negated(rows):
+        return lax.scan(lambda _, row: (None, row), None, ~rows)[1]
+
+    with on_tier(Tier.FUSED):
+        assert record(negated, rushlight.zeros(3, 1024, dtype=rushlight.bool)).all()
+
+
 def test_a_barrier_in_a_small_loop_still_compiles():
     def doubled(x):
-        return lax.scan(lambda total, _: (lax.optimization_barrier(total * 2), None), x, length=3)[0]
+        return lax.scan(lambda total, _: lax.optimization_barrier((total * 2, total)), x, length=3)[0]
 
     with on_tier(Tier.FUSED):
         assert record(doubled, rushlight.ones(2)).tolist() == [8, 8]
