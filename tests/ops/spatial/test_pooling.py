@@ -39,6 +39,10 @@ CASES = {
     "max": functional(
         lambda F, x: (F.max_pool2d(x, 2), F.max_pool2d(x, 3, 2, 1, return_indices=True)), floats(2, 2, 5, 6)
     ),
+    "max-twice-differentiated": functional(lambda F, x: F.max_pool2d(x, 2) ** 3, floats(2, 4, 5), order=2),
+    "max-keeps-an-infinite-gradient-to-itself": functional(
+        lambda F, x: F.max_pool2d(x, 2).sqrt(), exactly([[[0, -1, 4, 4], [0, -inf, 4, 1]]])
+    ),
     "max-dilated-ceil": functional(
         lambda F, x: F.max_pool3d(x, 2, (1, 2, 3), 1, (1, 2, 1), True, True), floats(1, 2, 5, 6)
     ),

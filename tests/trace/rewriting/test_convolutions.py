@@ -20,6 +20,8 @@ def convolution(
 CASES = {
     "few-channels": convolution(3, 8, (5, 4), (3, 2), padding=1, dilation=(1, 2)),
     "many-channels": convolution(9, 8, (5, 4), (3, 3), padding=1, order=2),
+    "whole-vectors-of-examples": convolution(8, 9, (4, 3), (3, 2), stride=(2, 1), padding=1, batch=8),
+    "volume": convolution(2, 3, (5, 4, 6), (2, 3, 2), stride=(2, 1, 2), padding=(1, 0, 1), dilation=(1, 1, 2)),
     "one-tap": convolution(8, 9, (5, 4), (1, 1)),
     "one-tap-with-stride": convolution(8, 9, (6, 5), (1, 1), stride=2, padding=(0, 1)),
     "stride": convolution(8, 9, (7, 6), (3, 3), stride=2, padding=1, order=2),

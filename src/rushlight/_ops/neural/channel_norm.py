@@ -22,6 +22,26 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
+def _per_channel(name: str, x: Array, **parameters: Array | None) -> list[Any]:
+    if x.ndim < 2:
+        raise RuntimeError(f"{name}: needs an input of shape (batch, channels, ...), got {list(x.shape)}")
+    return laid_out(name, x, x.shape[1:2], (1, x.shape[1], *[1] * (x.ndim - 2)), **parameters)
+
+
+def _group_means(x: Array, groups: int) -> Array:
+    """Sums each channel first. Reshaping groups into rows would stop a program from keeping the channels last."""
+    batch, channels = x.shape[:2]
+    sums = lax.reshape(lax.reduce_sum(x, tuple(range(2, x.ndim))), (batch, groups, channels // groups))
+    return lax.div(lax.reduce_sum(sums, (2,)), constant(math.prod(x.shape[1:]) // groups, x))
+
+
+def _for_each_channel(statistic: Array, x: Array) -> Array:
+    """Repeat a (batch, group) array so that it broadcasts against `x`."""
+    (batch, groups), channels = statistic.shape, x.shape[1]
+    repeated = lax.broadcast_in_dim(statistic, (batch, groups, channels // groups), (0, 1))
+    return lax.reshape(repeated, (batch, channels, *[1] * (x.ndim - 2)))
+
+
 def _native_group_norm(
     x: Array, weight: Array | None, bias: Array | None, eps: Array, *, groups: int, statistics: bool
 ) -> tuple[Array, ...]:
@@ -30,26 +50,14 @@ def _native_group_norm(
             f"group_norm: needs an input of shape (batch, channels, ...) whose channels divide into {groups} groups, "
             f"got {list(x.shape)}"
         )
-    batch, channels = x.shape[:2]
-    gain, shift = laid_out("group_norm", x, (channels,), (1, channels, *[1] * (x.ndim - 2)), weight=weight, bias=bias)
-    wide, spatial = widen(x), tuple(range(2, x.ndim))
-
-    def group_means(
-        array: Array,
-    ) -> Array:  # By way of each channel's sum, so that the channels can stay last in memory.
-        sums = lax.reshape(lax.reduce_sum(array, spatial), (batch, groups, channels // groups))
-        return lax.div(lax.reduce_sum(sums, (2,)), constant(math.prod(x.shape[1:]) // groups, wide))
-
-    def by_channel(statistic: Array) -> Array:
-        repeated = lax.broadcast_in_dim(statistic, (batch, groups, channels // groups), (0, 1))
-        return lax.reshape(repeated, (batch, channels, *[1] * len(spatial)))
-
-    mean = group_means(wide)
-    centred = lax.sub(wide, by_channel(mean))
-    inverse = inverse_deviation(group_means(lax.square(centred)), eps)
-    result = as_type(scale_and_shift(centred, scale_and_shift(by_channel(inverse), gain, None), shift), x)
+    gain, shift = _per_channel("group_norm", x, weight=weight, bias=bias)
+    wide = widen(x)
+    mean = _group_means(wide, groups)
+    centred = lax.sub(wide, _for_each_channel(mean, x))
+    inverse = inverse_deviation(_group_means(lax.square(centred), groups), eps)
+    result = as_type(scale_and_shift(centred, scale_and_shift(_for_each_channel(inverse, x), gain, None), shift), x)
     found = (mean, inverse) if statistics else ()
-    return result, *[as_statistic(array, (batch, groups), weight, bias, x) for array in found]
+    return result, *[as_statistic(array, mean.shape, weight, bias, x) for array in found]
 
 
 def group_norm(
@@ -67,12 +75,6 @@ def native_group_norm(
     rows = input.reshape(N, C, HxW)
     result, mean, inverse = record_many(_native_group_norm, rows, weight, bias, eps, groups=group, statistics=True)
     return result.reshape(input.shape), mean, inverse
-
-
-def _per_channel(name: str, x: Array, **parameters: Array | None) -> list[Any]:
-    if x.ndim < 2:
-        raise RuntimeError(f"{name}: needs an input of shape (batch, channels, ...), got {list(x.shape)}")
-    return laid_out(name, x, x.shape[1:2], (1, x.shape[1], *[1] * (x.ndim - 2)), **parameters)
 
 
 def _native_batch_norm(
@@ -110,6 +112,7 @@ def _native_batch_norm(
 def _native_batch_norm_1(
     x: Array, weight: Array | None, bias: Array | None, running_mean: Array, running_var: Array, eps: Array
 ) -> Array:
+    """Batch normalisation by the running statistics."""
     parameters = {"weight": weight, "bias": bias, "running_mean": running_mean, "running_var": running_var}
     gain, shift, mean, variance = _per_channel("batch_norm", x, **parameters)
     scale = scale_and_shift(inverse_deviation(variance, eps), gain, None)
@@ -134,9 +137,8 @@ def normalize_channels(
     if not training:
         if running_mean is None:
             raise RuntimeError("running_mean must be defined in evaluation mode")
-        return [
-            with_layout_of(record(_native_batch_norm_1, input, weight, bias, running_mean, running_var, eps), input)
-        ]
+        result = record(_native_batch_norm_1, input, weight, bias, running_mean, running_var, eps)
+        return [with_layout_of(result, input)]
     operands = (input, weight, bias, running_mean, running_var, momentum, eps)
     result, *others = record_many(_native_batch_norm, *operands, per_example=per_example, statistics=statistics)
     others = [other.detach() for other in others]

@@ -54,16 +54,14 @@ def _by_patches(x: Array, weight: Array, windows: Sequence[Window], groups: int,
     for axis in range(rank, 0, -1):
         x = patches(x, axis, windows[axis - 1], rank + 1)
     places, size = x.shape[: rank + 1], math.prod(kernel)
-    rows, filters = math.prod(places), jnp.moveaxis(weight, 1, -1)
-    if groups == 1:
-        product = lax.dot(x.reshape(rows, size * channels), filters.reshape(outputs, -1).T, precision=precision)
-    else:
-        x, filters = x.reshape(rows, size, groups, channels), filters.reshape(groups, -1, size, channels)
-        product = jnp.einsum("rkgc,gokc->rgo", x, filters, precision=precision)
+    rows = x.reshape(math.prod(places), size, groups, channels)
+    filters = jnp.moveaxis(weight, 1, -1).reshape(groups, outputs // groups, size, channels)
+    product = jnp.einsum("rkgc,gokc->rgo", rows, filters, precision=precision)
     return jnp.moveaxis(product.reshape(*places, outputs), -1, 1)
 
 
 def _lowering(x: Array, by_patches: bool) -> Lowering:
+    """Not every backend can convolve integers."""
     return _by_patches if by_patches or jnp.issubdtype(x.dtype, jnp.integer) else _native
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._base import into
 from rushlight._ops.spatial.average_pooling import adaptive_avg_pool, avg_pool, lp_pool
-from rushlight._ops.spatial.max_pooling import adaptive_max_pool, fractional_max_pool, max_pool, max_unpool
+from rushlight._ops.spatial.max_pooling import adaptive_max_pool, fractional_max_pool, max_pool
+from rushlight._ops.spatial.unpooling import max_unpool
 from rushlight._ops.spatial.windows import Sizes
 
 if TYPE_CHECKING:

@@ -25,7 +25,8 @@ from rushlight._trace.rewriting.splicing import Replacement, spliced
 
 _MOST_TERMS = 75  # In a sum that is written out. Three colours under a 5 x 5 filter.
 _FEW_CHANNELS = 8  # XLA's kernel copies patches element by element below this.
-_MOST_FOLDS = 8
+_MOST_COPIES = 9  # Of an image.
+_MOST_FOLDS = 8  # Parts of a batch that are added up in one loop.
 _WORTH_A_LOOP = 4096  # Elements. XLA makes a much smaller loop one kernel, which cannot hold a barrier.
 
 
@@ -164,16 +165,26 @@ def _depthwise_gradient(image: Array, cotangent: Array, axes: Sequence[_Axis]) -
     return cast(Array, lax.map(at_tap, corners).reshape(1, *taps, channels))
 
 
+def _behind(image: Array, places: Sequence[int], axes: Sequence[_Axis]) -> list[Array]:
+    """Return, for each tap of the filters whose gradient is being taken, the pixels behind a cotangent's places."""
+    forward = [axis._replace(stride=axis.dilation, dilation=axis.stride) for axis in axes]
+    shape = (len(image), *places, image.shape[-1])
+    return [lax.slice(part, [0] * len(shape), shape) for part in _shifted(image, _places(image, places, axes), forward)]
+
+
 def _gradient_by_rows(image: Array, cotangent: Array, axes: Sequence[_Axis]) -> Array:
-    """Take each row's pixels as channels, so that the cotangent is filters as it stands and needs no transpose."""
-    down, across = axes
-    taps = across.places(image.shape[2], cotangent.shape[2])
-    planes = _padded(jnp.moveaxis(image, -1, 0)[..., None], [_STILL, _STILL, across])[..., 0]
-    span = (cotangent.shape[2] - 1) * across.dilation + 1
-    starts = range(0, taps * across.stride, across.stride)
-    shifted = jnp.concatenate([planes[..., start : start + span : across.dilation] for start in starts])
-    gradient = _native(shifted, cotangent, [_STILL, down])
-    return jnp.moveaxis(gradient.reshape(taps, image.shape[-1], *gradient.shape[2:]), 0, 2)
+    """Take each row's pixels as channels, so that the cotangent is filters as it stands and needs no transpose.
+
+    It slides down the rows alone. Each tap along the other axes has its own copy of the image.
+    """
+    *slabs, down, across = axes
+    (*outer, _, width), taps = cotangent.shape[:-1], _places(image, cotangent.shape[1:], axes)
+    planes = jnp.moveaxis(image, -1, 0)[..., None]
+    copies = _behind(planes, (*outer, image.shape[-3], width), [_STILL, *slabs, _STILL, across])
+    stacked = lax.collapse(jnp.concatenate(copies)[..., 0], 1, -2)
+    gradient = _native(stacked, lax.collapse(cotangent, 0, -3), [_STILL, down])
+    by_copy = gradient.reshape(*taps[:-2], taps[-1], image.shape[-1], taps[-2], -1)
+    return jnp.moveaxis(by_copy, (-3, -2), (0, -3))
 
 
 def _gradient_over_image(image: Array, cotangent: Array, axes: Sequence[_Axis], groups: int) -> Array:
@@ -182,11 +193,12 @@ def _gradient_over_image(image: Array, cotangent: Array, axes: Sequence[_Axis], 
     if is_dense and groups == image.shape[-1] == cotangent.shape[-1] > 1 and cotangent.size >= _WORTH_A_LOOP:
         return _depthwise_gradient(image, cotangent, axes)
     if is_dense and groups == math.prod(taps) == 1:
-        (pixels,) = _shifted(image, taps, [axis._replace(stride=axis.dilation) for axis in axes])
-        pixels = lax.slice(pixels, [0] * pixels.ndim, (*cotangent.shape[:-1], image.shape[-1]))
+        (pixels,) = _behind(image, cotangent.shape[1:-1], axes)
         product = lax.dot_general(_rows(pixels), _rows(cotangent), (((0,), (0,)), ((), ())))
         return lax.expand_dims(product, range(1, image.ndim - 1))
-    if is_dense and groups == 1 and image.shape[-1] < _FEW_CHANNELS and len(axes) == 2:
+    # Otherwise the batch takes the place of the channels, and has to fill whole vectors.
+    suits_rows = image.shape[-1] < _FEW_CHANNELS or len(image) % _FEW_CHANNELS or len(axes) > 2
+    if is_dense and groups == 1 and len(axes) > 1 and suits_rows and math.prod(taps) // taps[-2] <= _MOST_COPIES:
         return _gradient_by_rows(image, cotangent, axes)
     # On its own, XLA transposes in blocks that fit in the cache.
     planes = lax.optimization_barrier(image.reshape(*image.shape[:-1], groups, -1).swapaxes(0, -1))

@@ -12,9 +12,10 @@ from rushlight._ops.spatial.padding import pad
 from rushlight._ops.spatial.windows import Sizes
 from rushlight._tensor import Tensor
 from rushlight.nn import init
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _ntuple, _reverse_repeat_tuple, _settings
+from rushlight.nn.modules.utils import _ntuple, _reverse_repeat_tuple
 from rushlight.nn.parameter import Parameter, UninitializedParameter, is_lazy
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
@@ -41,6 +42,7 @@ class _ConvNd(Module):
     _rank: int
     weight: Any
     bias: Any
+    padding_mode = "zeros"  # Old pickles have none.
 
     def __init__(
         self,
@@ -77,8 +79,9 @@ class _ConvNd(Module):
         self.reset_parameters()
 
     def _weight_shape(self) -> tuple[int, ...]:
-        whole, grouped = (self.out_channels, self.in_channels)[:: -1 if self.transposed else 1]
-        return whole, grouped // self.groups, *self.kernel_size
+        if self.transposed:
+            return self.in_channels, self.out_channels // self.groups, *self.kernel_size
+        return self.out_channels, self.in_channels // self.groups, *self.kernel_size
 
     def reset_parameters(self) -> None:
         """Draw the parameters uniformly, within the inverse square root of a filter's size."""
@@ -88,12 +91,18 @@ class _ConvNd(Module):
                 init.uniform_(self.bias, -1 / math.sqrt(fan_in), 1 / math.sqrt(fan_in))
 
     def extra_repr(self) -> str:
-        usual = {"padding": 0, "dilation": 1, "output_padding": 0}
-        changed = [name for name, value in usual.items() if getattr(self, name) != (value,) * len(getattr(self, name))]
-        text = _settings(self, "kernel_size", "stride", *changed, *["groups"] * (self.groups != 1))
-        text += ", bias=False" * (self.bias is None)
-        text += f", padding_mode={self.padding_mode}" * (self.padding_mode != "zeros")
-        return f"{self.in_channels}, {self.out_channels}, {text}"
+        parts = [f"{self.in_channels}, {self.out_channels}", named(self, "kernel_size", "stride")]
+        for name, usual in (("padding", 0), ("dilation", 1), ("output_padding", 0)):
+            sizes = getattr(self, name)
+            if sizes != (usual,) * len(sizes):
+                parts.append(named(self, name))
+        if self.groups != 1:
+            parts.append(named(self, "groups"))
+        if self.bias is None:
+            parts.append("bias=False")
+        if self.padding_mode != "zeros":
+            parts.append(named(self, "padding_mode"))
+        return ", ".join(parts)
 
 
 class _Conv(_ConvNd):

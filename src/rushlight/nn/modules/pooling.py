@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._ops.spatial.average_pooling import adaptive_avg_pool, avg_pool, lp_pool
-from rushlight._ops.spatial.max_pooling import adaptive_max_pool, fractional_max_pool, max_pool, max_unpool
+from rushlight._ops.spatial.max_pooling import adaptive_max_pool, fractional_max_pool, max_pool
 from rushlight._ops.spatial.pooling import OutputSize, Ratios
+from rushlight._ops.spatial.unpooling import max_unpool
 from rushlight._ops.spatial.windows import Sizes
 from rushlight._tensor import Tensor
+from rushlight.nn.modules._parts import named
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _ntuple, _settings, _single
+from rushlight.nn.modules.utils import _ntuple, _single
 
 
 class _MaxPoolNd(Module):
@@ -36,7 +38,7 @@ class _MaxPoolNd(Module):
         return max_pool(self._rank, input, *geometry, self.ceil_mode, self.return_indices)
 
     def extra_repr(self) -> str:
-        return _settings(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
+        return named(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
 class _MaxUnpoolNd(Module):
@@ -51,7 +53,7 @@ class _MaxUnpoolNd(Module):
         return max_unpool(self._rank, input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
     def extra_repr(self) -> str:
-        return _settings(self, "kernel_size", "stride", "padding")
+        return named(self, "kernel_size", "stride", "padding")
 
 
 class _AvgPoolNd(Module):
@@ -76,7 +78,7 @@ class _AvgPoolNd(Module):
         return avg_pool(self._rank, input, *geometry, self.count_include_pad, getattr(self, "divisor_override", None))
 
     def extra_repr(self) -> str:
-        return _settings(self, "kernel_size", "stride", "padding")
+        return named(self, "kernel_size", "stride", "padding")
 
 
 class _LPPoolNd(Module):
@@ -92,7 +94,7 @@ class _LPPoolNd(Module):
         return lp_pool(self._rank, input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
 
     def extra_repr(self) -> str:
-        return _settings(self, "norm_type", "kernel_size", "stride", "ceil_mode")
+        return named(self, "norm_type", "kernel_size", "stride", "ceil_mode")
 
 
 class _AdaptiveMaxPoolNd(Module):
@@ -106,7 +108,7 @@ class _AdaptiveMaxPoolNd(Module):
         return adaptive_max_pool(self._rank, input, self.output_size, self.return_indices)
 
     def extra_repr(self) -> str:
-        return _settings(self, "output_size")
+        return named(self, "output_size")
 
 
 class _AdaptiveAvgPoolNd(Module):
@@ -120,7 +122,7 @@ class _AdaptiveAvgPoolNd(Module):
         return adaptive_avg_pool(self._rank, input, self.output_size)
 
     def extra_repr(self) -> str:
-        return _settings(self, "output_size")
+        return named(self, "output_size")
 
 
 class _FractionalMaxPoolNd(Module):

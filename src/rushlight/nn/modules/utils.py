@@ -27,11 +27,6 @@ def _reverse_repeat_tuple(t: Sequence[Any], n: int) -> tuple[Any, ...]:
     return sum([(item,) * n for item in t[::-1]], ())
 
 
-def _settings(module: Any, *names: str) -> str:
-    """Return some attributes as a layer's `repr` shows them."""
-    return ", ".join(f"{name}={getattr(module, name)}" for name in names)
-
-
 def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
     """Strip a prefix such as "module." from the keys that have it, in place."""
     for key in [key for key in state_dict if key.startswith(prefix)]:
