@@ -13,6 +13,8 @@ from rushlight._device import CPU
 from rushlight._dtypes import float64
 from rushlight._ops.arguments import require_same_dtype
 from rushlight._ops.neural.common import maybe_in_place
+from rushlight._ops.pointwise.helpers import with_tangents
+from rushlight._ops.pointwise.trigonometry import array_tanh
 from rushlight._shapes import wrap_dim
 
 if TYPE_CHECKING:
@@ -215,11 +217,17 @@ def selu_(input: Tensor) -> Tensor:
     return selu(input, True)
 
 
+# JAX's rule for `erf` has terms that a program would store between its forward and backward passes.
+@with_tangents(lambda t, _, x: t * (lax.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5))
+def _normal_cdf(x: Array) -> Array:
+    return 0.5 + 0.5 * lax.erf(x * math.sqrt(0.5))
+
+
 def _normal_share(x: Array, approximate: str) -> Array:
     if approximate == "none":
-        return 0.5 + 0.5 * lax.erf(x * math.sqrt(0.5))
+        return _normal_cdf(x)
     if approximate == "tanh":
-        return 0.5 + 0.5 * lax.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
+        return 0.5 + 0.5 * array_tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
     raise RuntimeError(f"gelu: approximate argument must be either 'none' or 'tanh', got {approximate!r}")
 
 

@@ -62,6 +62,10 @@ def _tanh(x: Array) -> Array:
     return lax.tanh(x)
 
 
+array_tanh = _tanh
+"""The pure function, for other ops that want its derivative rule."""
+
+
 def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the hyperbolic tangent of each element."""
     return of_tensors(_tanh, input, out=out)

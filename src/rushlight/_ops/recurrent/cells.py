@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rushlight._base import any_size, autocast_lower, precision, record_many, require_kind, widened
+from rushlight._ops.pointwise.trigonometry import array_tanh
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -43,7 +44,7 @@ def _chunks(gates: Array, count: int, axis: int) -> Sequence[Array]:
 
 
 def _tanh_update(gates: Array, bypass: None, h: Array, *, axis: int) -> State:
-    return (lax.tanh(gates),)
+    return (array_tanh(gates),)
 
 
 def _relu_update(gates: Array, bypass: None, h: Array, *, axis: int) -> State:
@@ -53,15 +54,15 @@ def _relu_update(gates: Array, bypass: None, h: Array, *, axis: int) -> State:
 @widened
 def _gru_update(gates: Array, bypass: Array, h: Array, *, axis: int) -> State:
     (reset, keep, hidden), (input_reset, input_keep, projected) = _chunks(gates, 3, axis), _chunks(bypass, 3, axis)
-    candidate = lax.tanh(projected + lax.logistic(reset + input_reset) * hidden)
+    candidate = array_tanh(projected + lax.logistic(reset + input_reset) * hidden)
     return (candidate + lax.logistic(keep + input_keep) * (h - candidate),)
 
 
 @widened
 def _lstm_update(gates: Array, bypass: None, h: Array, c: Array, *, axis: int) -> State:
     admit, keep, candidate, emit = _chunks(gates, 4, axis)
-    c = lax.logistic(keep) * c + lax.logistic(admit) * lax.tanh(candidate)
-    return lax.logistic(emit) * lax.tanh(c), c
+    c = lax.logistic(keep) * c + lax.logistic(admit) * array_tanh(candidate)
+    return lax.logistic(emit) * array_tanh(c), c
 
 
 CELLS = {

@@ -29,8 +29,8 @@ _PASSES = (
     with_quick_convolutions,
     with_powers_multiplied,
     merged,
-    with_library_products,
-    merged,
+    # With JAX 0.12, YNNPACK reads a transposed factor itself, and more quickly.
+    *((with_library_products, merged) if jax.__version_info__ < (0, 12) else ()),
     with_pieces_joined,
     with_stored_factors,
     with_parallel_batches,
