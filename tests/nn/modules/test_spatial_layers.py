@@ -1,5 +1,7 @@
 """The layers that wrap a spatial op. The ops' own tests cover both tiers and the gradients."""
 
+import pickle
+
 import pytest
 import torch
 
@@ -92,3 +94,10 @@ def test_prefix_is_stripped_from_keys_and_metadata():
         return list(state), list(state._metadata)
 
     assert stripped(rushlight) == stripped(torch)
+
+
+def test_convolution_from_an_old_pickle_pads_with_zeros():
+    layer, x = rushlight.nn.Conv1d(1, 1, 3, padding=1), rushlight.ones(1, 4)
+    expected = layer(x).tolist()
+    del layer.padding_mode
+    assert pickle.loads(pickle.dumps(layer))(x).tolist() == expected

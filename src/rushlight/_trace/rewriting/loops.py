@@ -15,7 +15,6 @@ from jax import Array, lax
 
 from rushlight._shapes import Shape
 from rushlight._trace.kernel import Equation, Kernel, flatten
-from rushlight._trace.rewriting.broadcasts import emit_without_stretching
 from rushlight._trace.rewriting.splicing import Replacement, spliced
 from rushlight._trace.rules.control import scan_counts
 
@@ -54,7 +53,7 @@ def _scan(
             # before it is overwritten, it copies the whole stack at each step.
             large, stacks = lax.optimization_barrier((large, stacks))
             rows = [large.get(i, row) for i, row in enumerate(rows)]
-        results = emit_without_stretching(body, *constants, *carry, *rows)
+        results = body.emit(*constants, *carry, *rows)
         write = functools.partial(lax.dynamic_update_index_in_dim, index=index, axis=0, allow_negative_indices=False)
         return count + 1, tuple(results[:carried]), list(map(write, stacks, results[carried:]))
 
