@@ -101,7 +101,7 @@ def _has_barrier_in_loop(kernel: Kernel, nested: bool = False) -> bool:
 
 def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str, Any]]:
     """Return what to emit in place of some primitives, and the compiler options, for a program of these kernels."""
-    options = xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {}
+    options: dict[str, Any] = xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {}
     if not any(map(_has_barrier_in_loop, kernels)):
         options = options | xla.AS_REWRITTEN
     if all(map(_suits_library_reductions, kernels)):
