@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= $(shell for v in 3.15 3.14 3.13 3.12; do python$$v -c '' 2>/dev/null && echo python$$v && break; done)
 BIN := .venv/bin
 
-.PHONY: lowering installs notebooks reference demo test bench conformance models examples
+.PHONY: lowering installs notebooks reference demo test bench conformance fuzz models examples
 
 demo: .venv/.installed
 	$(BIN)/python -m rushlight examples/char_gpt.py $(if $(TEXT),--text "$$TEXT")
@@ -19,6 +19,10 @@ bench: .venv/.oracle
 
 conformance: .venv/.oracle
 	$(BIN)/python -m conformance
+
+# SEEDS gives the first seed and how many to try, as in `make fuzz SEEDS="500 100"`.
+fuzz: .venv/.oracle
+	$(BIN)/python -m conformance.large $(SEEDS)
 
 examples: .venv/.oracle
 	$(BIN)/python -m conformance.examples $(ONLY)

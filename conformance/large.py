@@ -13,6 +13,7 @@ from rushlight._trace import settings
 from rushlight._trace.reports import RecompilationWarning
 
 SIZES = (1, 1, 2, 5, 16, 20, 33, 64, 130)
+RANKS = (1, 2, 2, 3, 3, 4, 4, 4, 7)
 FEWEST, MOST = 4096, 700_000  # Elements.
 
 
@@ -22,7 +23,7 @@ class Program:
     def __init__(self, t, seed, dtype):
         self.t, self.dtype, self.choose = t, dtype, random.Random(seed)
         self.numbers, self.leaves = np.random.default_rng(seed), []
-        while not FEWEST <= np.prod(shape := self.choose.choices(SIZES, k=self.choose.randint(1, 4))) * 8 <= MOST:
+        while not FEWEST <= np.prod(shape := self.choose.choices(SIZES, k=self.choose.choice(RANKS))) * 8 <= MOST:
             pass
         shape[self.choose.randrange(len(shape))] *= 8
         self.values = [self.leaf(shape)]
@@ -47,6 +48,10 @@ class Program:
     def op_arithmetic(self, x):
         y = self.partner(x)
         return self.choose.choice([x + y, y - x, x * y.tanh(), x / (y * y + 1), 0.5 * x + 2 * y * 0.25])
+
+    def op_expand(self, x):
+        spread = self.leaf([self.choose.choice((1, size)) for size in x.shape]).expand(x.shape)
+        return x + self.choose.choice([spread, spread * self.partner(x), x.new_ones(x.shape)]).mean(self.dims(x), True)
 
     def op_function(self, x):
         functional = self.t.nn.functional

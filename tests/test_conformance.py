@@ -3,7 +3,7 @@
 import pytest
 
 import rushlight
-from conformance import modules, ops, optimizers, page, sweep
+from conformance import large, modules, ops, optimizers, page, sweep
 from conformance.gaps import GAPS
 from conformance.tables import TABLE_OF
 from tests.harness import TIERS, on_tier
@@ -72,3 +72,8 @@ def test_page_counts_failures_and_the_float64_rule():
     text = page.render(outcomes)
     assert "| Optimizers | 14 | 13 | 92.9% | 0 | 15 |" in text
     assert "**`Adam`**: 1 of 2 samples." in text and "sample a: it broke" in text and "`exp` (3)" in text
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_large_random_program_agrees(seed):
+    large.check(seed)

@@ -106,4 +106,4 @@ def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str
         options = options | xla.AS_REWRITTEN
     if all(map(_suits_library_reductions, kernels)):
         return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
-    return None, options
+    return None, options | xla.LIBRARY_PRODUCTS

@@ -24,13 +24,14 @@ _CHANGING_ANSWERS = "algsimp,reshape-mover"
 AS_REWRITTEN = {_DISABLED: f"{_CHANGING_ANSWERS},cse,cse_barrier_expander"}
 """Lets the copies and the barriers by which `rewriting` says what is stored last until fusion."""
 
+LIBRARY_PRODUCTS = {_LIBRARY: "LIBRARY_FUSION_TYPE_DOT"}
 LIBRARY_REDUCTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
 OLDER_EMITTERS = {_EMITTERS: False}
 
 _CPU_OPTIONS: dict[str, Any] = {
     _DISABLED: _CHANGING_ANSWERS,
-    # YNNPACK's reductions drop NaN from 4096 elements up, so it gets only the products unless `lowering` says.
-    _LIBRARY: "LIBRARY_FUSION_TYPE_DOT",
+    # YNNPACK runs only in a program that `lowering` and `rewriting` have made fit for it.
+    _LIBRARY: "",
     # Otherwise half-precision results are not rounded between fused ops.
     "xla_allow_excess_precision": False,
     # The rest are for speed and memory.

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 
 from rushlight._trace.kernel import Kernel, trace_kernel
-from rushlight._trace.rewriting.broadcasts import emit_safely
 from rushlight._trace.rewriting.channels import with_channels_last
 from rushlight._trace.rewriting.convolutions import with_quick_convolutions
+from rushlight._trace.rewriting.guards import emit_guarded
 from rushlight._trace.rewriting.joining import with_pieces_joined
 from rushlight._trace.rewriting.loops import with_loops_in_place
 from rushlight._trace.rewriting.merging import merged
@@ -44,4 +44,4 @@ def rewritten(fn: Callable[..., Sequence[Any]], arguments: Sequence[jax.ShapeDty
     kernel = trace_kernel(fn, arguments)
     for rewrite in _PASSES:
         kernel = rewrite(kernel)
-    return functools.partial(emit_safely, kernel)
+    return functools.partial(emit_guarded, kernel)
