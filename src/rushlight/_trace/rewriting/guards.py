@@ -23,7 +23,7 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 
 from rushlight._shapes import Shape
-from rushlight._trace.kernel import Kernel, flatten
+from rushlight._trace.kernel import Kernel, Substitutes, flatten
 from rushlight._trace.rules import ELEMENTWISE
 
 _LONGEST_ROW = 2**16  # Bytes. The fault begins beyond twice this.
@@ -152,6 +152,6 @@ def _constant(array: np.ndarray) -> Any:
 def emit_guarded(kernel: Kernel, *arguments: Any) -> list[Any]:
     """Like `kernel.emit`, for a program in which YNNPACK may take in several equations at once."""
     primitives = {equation.primitive for equation in kernel.equations}
-    guards = {p.name: functools.partial(_GUARDS.get(p.name, _unchanged), p) for p in primitives}
+    guards: Substitutes = {p.name: functools.partial(_GUARDS.get(p.name, _unchanged), p) for p in primitives}
     constants = {variable: _constant(array) for variable, array in kernel.constants.items()}
     return list(map(_array, dataclasses.replace(kernel, constants=constants).emit(*arguments, substitutes=guards)))
