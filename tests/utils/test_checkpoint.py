@@ -67,6 +67,7 @@ def test_inner_values_are_dropped_and_made_again():
 
     x = rl.ones(3, requires_grad=True)
     y = checkpoint(rl, block, x)
+    y.tolist()  # A pending value belongs to its trace, and has no memory yet.
     assert [reference() for reference in inner] == [None]
     y.sum().backward()
     assert len(inner) == 2 and rl.allclose(x.grad, y * x.cos())
