@@ -104,6 +104,8 @@ def tuned_for(kernels: Collection[Kernel]) -> tuple[Substitutes | None, dict[str
     options: dict[str, Any] = xla.OLDER_EMITTERS if _suits_older_emitters(kernels) else {}
     if not any(map(_has_barrier_in_loop, kernels)):
         options = options | xla.AS_REWRITTEN
-    if all(map(_suits_library_reductions, kernels)):
-        return _KEEPING_NAN, options | xla.LIBRARY_REDUCTIONS
-    return None, options | xla.LIBRARY_PRODUCTS
+    reductions = all(map(_suits_library_reductions, kernels))
+    # The few rows of a recurrent step are multiplied more quickly with nothing fused into the product.
+    recurs = any(equation.primitive.name == "scan" for kernel in kernels for equation in kernel.equations)
+    options = options | xla.library_options(bare_products=recurs, reductions=reductions)
+    return _KEEPING_NAN if reductions else None, options

@@ -24,8 +24,6 @@ _CHANGING_ANSWERS = "algsimp,reshape-mover"
 AS_REWRITTEN = {_DISABLED: f"{_CHANGING_ANSWERS},cse,cse_barrier_expander"}
 """Lets the copies and the barriers by which `rewriting` says what is stored last until fusion."""
 
-LIBRARY_PRODUCTS = {_LIBRARY: "LIBRARY_FUSION_TYPE_DOT"}
-LIBRARY_REDUCTIONS = {_LIBRARY: "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
 OLDER_EMITTERS = {_EMITTERS: False}
 
 _CPU_OPTIONS: dict[str, Any] = {
@@ -42,6 +40,12 @@ _CPU_OPTIONS: dict[str, Any] = {
 
 sharding_in_use = False
 """Whether any tensor has ever lain on several devices. Until one has, flushes need not look."""
+
+
+def library_options(*, bare_products: bool, reductions: bool) -> dict[str, Any]:
+    """Return the options that give YNNPACK the products, with or without the equations around them, and maybe more."""
+    kinds = ["INDIVIDUAL_DOT" if bare_products else "DOT", *["REDUCE"] * reductions]
+    return {_LIBRARY: ",".join(f"LIBRARY_FUSION_TYPE_{kind}" for kind in kinds)}
 
 
 @functools.cache
