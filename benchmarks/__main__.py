@@ -27,7 +27,7 @@ def worker(peer, kind, name, sizes=None):
     launcher = ["-m", "rushlight"] if peer == "rushlight" else []
     command = [sys.executable, *launcher, "-m", "benchmarks.worker", kind, name, json.dumps(sizes or {})]
     with tempfile.TemporaryDirectory() as folder:
-        env = os.environ | {"XDG_CACHE_HOME": folder}
+        env = os.environ | {"XDG_CACHE_HOME": folder, "TORCHINDUCTOR_CACHE_DIR": folder}
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as process:
 
             def ask(steps=None):
@@ -84,7 +84,7 @@ def steady(names, compiled):
     header(
         *("Workload", "PyTorch ms", "rushlight ms", "Speed-up", "`torch.compile` speed-up", "Of `jax.jit`'s speed"),
         *(
-            "Warm-up s, PyTorch / rushlight",
+            "Warm-up s, PyTorch / rushlight / `torch.compile`",
             "Compilations, warm-up + later",
             "Peak MB added, PyTorch / rushlight + later",
         ),
@@ -98,7 +98,7 @@ def steady(names, compiled):
             *(name, theirs["ms"], ours["ms"], theirs["ms"] / ours["ms"]),
             theirs["ms"] / found["torch.compile"]["ms"] if "torch.compile" in found else "",
             found["JAX"]["ms"] / ours["ms"] if "JAX" in found else "",
-            f"{theirs['warm_up']:.1f} / {ours['warm_up']:.1f}",
+            " / ".join(f"{found[p]['warm_up']:.1f}" for p in ("PyTorch", "rushlight", "torch.compile") if p in found),
             f"{ours['compilations']} + {ours['later_compilations']}",
             f"{theirs['megabytes']:.0f} / {ours['megabytes']:.0f} + {ours['growth']:.0f}",
         )
