@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import rushlight
 from tests.harness import Case, assert_matches_pytorch, bools, exactly, floats, ints
 
 
@@ -50,3 +51,12 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_pytorch(name):
     assert_matches_pytorch(CASES[name])
+
+
+@pytest.mark.parametrize("key", [[0], [True, False, False]])
+def test_write_into_an_expanded_tensor_is_refused_and_not_lost(key):
+    expanded, index = rushlight.zeros(1).expand(3), rushlight.tensor(key)
+    with pytest.raises(RuntimeError, match="single memory location"):
+        expanded[index] = 1
+    with pytest.raises(RuntimeError, match="single memory location"):
+        expanded.index_put_((index,), rushlight.tensor(1.0))

@@ -28,6 +28,7 @@ from rushlight._base import (
 )
 from rushlight._base.promotion import AS_GIVEN
 from rushlight._base.reading import read
+from rushlight._base.writing import refuse_overlap
 from rushlight._ops.core.construction import tensor
 from rushlight._ops.core.copying import fill_, moved, require_fits
 from rushlight._ops.core.slicing import part, select
@@ -241,6 +242,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, a
 
 def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     """Put, or add, `values` at the places that `indices` pick."""
+    refuse_overlap(input, ())
     return overwrite(input, index_put(input, indices, values, accumulate))
 
 
@@ -257,6 +259,7 @@ def _setitem(self: Tensor, key: Any, value: Any) -> None:
     elif not isinstance(value, TensorBase):
         raise TypeError(f"can't assign a {type(value).__name__} to a tensor; convert it with torch.as_tensor first")
     if picks:
+        refuse_overlap(view, ())
         overwrite(view, _put(view, picks, convert(value, kind.dtype) if value._type.numel == 1 else value, False))
     elif not _is_same_view(view, value):
         view.copy_(_without_leading_ones(value, kind.ndim))
