@@ -1,11 +1,14 @@
 """The interpreter's rules agree with XLA on the corners of each primitive that ops seldom reach."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 
+import rushlight
 from rushlight._trace.interpreter import interpreter_for
 from rushlight._trace.kernel import trace_kernel
 
@@ -37,22 +40,67 @@ FUNCTIONS = {
     "scan": lambda x, i: lax.scan(lambda c, row: (c * row, c + 1), x[0], x, reverse=True),
     "while-batched": lambda x, i: jax.vmap(lambda n: lax.while_loop(lambda c: c < n, lambda c: c + 2, 0))(i[:, 0]),
     "switch": lambda x, i: lax.switch(i[1, 0], [jnp.sin, jnp.cos], x),
+    "by-platform": lambda x, i: (x.diagonal(), lax.platform_dependent(x, tpu=jnp.sin, cpu=jnp.cos, default=jnp.exp)),
     "random": lambda x, i: [
         draw(jax.random.fold_in(jax.random.key(i[1, 0] << 40), i[0, 0].astype(np.uint32)), shape, dtype)
         for draw in (jax.random.uniform, jax.random.normal)
         for shape, dtype in (((3, 5), np.float32), ((70, 70), np.float64))
     ],
-    "without-a-rule": lambda x, i: jnp.fft.rfft(x),
+    "fourier": lambda x, i: (jnp.fft.rfftn(x), jnp.fft.irfftn(x + 1j * x[::-1], (3, 6)), jnp.fft.ifft(jnp.fft.fft2(x))),
+    "without-a-rule": lambda x, i: lax.linalg.hessenberg(x[..., :4]),
 }
+
+
+def gram(a):
+    return a @ a.mT.conj() + jnp.eye(4, dtype=a.dtype)
+
+
+FACTORISATIONS = {
+    "lu": lambda a: (lax.linalg.lu(a), lax.linalg.lu(a.mT), lax.linalg.lu(a * 0)),
+    "permutation": lambda a: lax.linalg.lu_pivots_to_permutation(lax.linalg.lu(a)[1], 6),
+    "cholesky": lambda a: lax.linalg.cholesky(gram(a)),
+    "qr": lambda a: [jnp.linalg.qr(m, mode) for m in (a, a.mT) for mode in ("reduced", "complete", "raw")],
+    "eigh": lambda a: [lax.linalg.eigh(a[..., :4], lower=lower, symmetrize_input=False) for lower in (True, False)],
+    "eig": lambda a: (jnp.linalg.eig(a[..., :4]), jnp.linalg.eigvals(a[..., :4])),
+    "svd": lambda a: [jnp.linalg.svd(a, full, uv) for full, uv in ((True, True), (False, True), (False, False))],
+    "triangular": lambda a: [
+        lax.linalg.triangular_solve(
+            gram(a), a if left else a.mT, left_side=left, lower=lower, transpose_a=t, conjugate_a=c, unit_diagonal=unit
+        )
+        for left, lower, t, c, unit in itertools.product((False, True), repeat=5)
+    ],
+}
+FUNCTIONS |= {
+    "not-positive-definite": lambda x, i: lax.linalg.cholesky(x[..., :4]),
+    "not-finite": lambda x, i: lax.linalg.eigh(x[..., :4].at[0].set(np.nan))[1],
+}
+
+
+def assert_agrees(fn, *arrays):
+    def flat(*operands):
+        return jax.tree.leaves(fn(*operands))
+
+    with jax.enable_x64(True):
+        want = jax.jit(flat)(*arrays)
+    kernel = trace_kernel(flat, [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays])
+    for got, expected in zip(interpreter_for(kernel)([array.copy() for array in arrays]), want, strict=True):
+        np.testing.assert_allclose(got, np.asarray(expected), rtol=2e-5, atol=1e-5, strict=True)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_agrees_with_xla(name):
-    def flat(x, i):
-        return jax.tree.leaves(FUNCTIONS[name](x, i))
+    assert_agrees(FUNCTIONS[name], X, INDEX)
 
-    with jax.enable_x64(True):
-        want = jax.jit(flat)(X, INDEX)
-    kernel = trace_kernel(flat, [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in (X, INDEX)])
-    for got, expected in zip(interpreter_for(kernel)([X.copy(), INDEX]), want, strict=True):
-        np.testing.assert_allclose(got, np.asarray(expected), rtol=2e-5, atol=1e-5, strict=True)
+
+@pytest.mark.parametrize("matrices", [X, X + 1j * X[::-1, ::-1].astype(np.float64)], ids=["real", "complex"])
+@pytest.mark.parametrize("name", FACTORISATIONS)
+def test_factorisation_agrees_with_xla_and_compiles_nothing(name, matrices):
+    before = rushlight.metrics()["compilations"]
+    assert_agrees(FACTORISATIONS[name], matrices)
+    assert rushlight.metrics()["compilations"] == before
+
+
+def test_a_large_batch_of_matrices_goes_to_xla():
+    before = rushlight.metrics()["compilations"]
+    assert_agrees(lax.linalg.lu, np.tile(X[:, :2, :2], (1999, 1, 1)))
+    assert rushlight.metrics()["compilations"] == before + 1

@@ -9,12 +9,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._trace.kernel import Equation
-from rushlight._trace.rules import control, elementwise, keys, movement, products, reductions, scattering
+from rushlight._trace.rules import (
+    control,
+    elementwise,
+    factorisations,
+    fourier,
+    keys,
+    movement,
+    products,
+    reductions,
+    scattering,
+)
 from rushlight._trace.rules.site import MakeInterpreter, Rule, Site, through_xla
 
 _MAKERS = (
     control.MAKERS
     | elementwise.MAKERS
+    | factorisations.MAKERS
+    | fourier.MAKERS
     | keys.MAKERS
     | movement.MAKERS
     | products.MAKERS

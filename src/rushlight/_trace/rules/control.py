@@ -71,11 +71,20 @@ def _choose(going: Any, new: Any, old: Any) -> Any:
     return np.where(going.reshape(going.shape + (1,) * (new.ndim - going.ndim)), new, old)
 
 
-def _branch(site: Site) -> Rule | None:
-    if site.params.get("branches_platforms"):
-        return None
+def _cpu_position(platforms: Sequence[Sequence[str] | None]) -> int:
+    return next(position for position, names in enumerate(platforms) if names is None or "cpu" in names)
+
+
+def _platform_index(site: Site) -> Rule:
+    return lambda: np.array(_cpu_position(site.params["platforms"]), site.results[0].dtype)
+
+
+def _branch(site: Site) -> Rule:
+    if platforms := site.params.get("branches_platforms"):
+        ours = _body(site, site.params["branches"][_cpu_position(platforms)])
+        return lambda _, *operands: ours(list(operands))
     branches = [_body(site, branch) for branch in site.params["branches"]]
     return lambda index, *operands: branches[min(max(int(index), 0), len(branches) - 1)](list(operands))
 
 
-MAKERS: dict[str, Maker] = {"cond": _branch, "scan": _scan, "while": _while}
+MAKERS: dict[str, Maker] = {"cond": _branch, "platform_index": _platform_index, "scan": _scan, "while": _while}
