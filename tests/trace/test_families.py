@@ -33,6 +33,7 @@ def others(t, x):
 CASES = {
     "recurrent": lambda n: Case(recurrent, floats(n, 2, 4)),
     "transformer": lambda n: Case(transformer, floats(2, n, 4), floats(7, 4), ints(2, n, low=0, high=7)),
+    "ranges": lambda n: Case(lambda t: (t.arange(n), t.arange(0.5, n, 1.0, dtype=t.float64))),
     "others": lambda n: Case(others, floats(2, n, 4, dtype="float64")),
 }
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from rushlight import _device, _dtypes
-from rushlight._base import Number, TensorBase, cast, common_dtype, create, from_host
+from rushlight._base import Number, TensorBase, any_size, cast, common_dtype, create, filled, from_host, record
 from rushlight._dtypes import Category, dtype
 from rushlight._formats import layout
 from rushlight._ops.arrangement.options import as_number, deliver, options, shape_from
@@ -22,9 +22,15 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
 
 
-def _arange(start: Array, step: Array, *, length: int, kind: dtype) -> Array:
+@any_size
+def _arange(blank: Array, start: Array, step: Array, *, kind: dtype) -> Array:
     working = np.int64 if kind._category is Category.INTEGER else np.float64
-    return cast(start.astype(working) + step.astype(working) * lax.iota(working, length), kind)
+    return cast(start.astype(working) + step.astype(working) * lax.iota(working, blank.shape[0]), kind)
+
+
+def _progression(start: Number, step: Number, length: int, kind: dtype, place: _device.device) -> Tensor:
+    # The length goes in as an operand's size, so that a new one needs no tracing.
+    return record(_arange, filled((length,), False, _dtypes.bool_, place), start, step, kind=kind)
 
 
 def _check_bounds(name: str, start: Any, end: Any, step: Any, kind: dtype) -> None:
@@ -69,7 +75,7 @@ def arange(
         length = -((start - end) // step)
     else:
         start, step, length = float(start), float(step), math.ceil((end - start) / step)
-    return deliver(create(_arange, place, start, step, length=length, kind=kind), requires_grad, out)
+    return deliver(_progression(start, step, length, kind, place), requires_grad, out)
 
 
 def range(
@@ -92,7 +98,7 @@ def range(
         start, end, step = int(start), int(end), int(step)
     _check_bounds("range", start, end, step, kind)
     length = int((end - start) / step + 1)
-    return deliver(create(_arange, place, start, step, length=length, kind=kind), requires_grad, out)
+    return deliver(_progression(start, step, length, kind, place), requires_grad, out)
 
 
 def _linspace(start: Array, end: Array, base: Array | None, *, steps: int, kind: dtype) -> Array:
