@@ -17,7 +17,7 @@ from benchmarks.plot import plot
 from benchmarks.sizes import DEFAULTS, GROWTH, SIZES
 
 COLD = ("sampling", "lengths", "policy", "loader", "expressions")
-WARM_UP, COMPARED, ROUNDS, ROUND_SECONDS = 40, 10, 11, 0.15
+WARM_UP, LONGEST_WARM_UP, COMPARED, ROUNDS, ROUND_SECONDS = 40, 2000, 10, 11, 0.15
 PEERS = {"rushlight": "steady", "PyTorch": "steady", "torch.compile": "compiled", "JAX": "by_hand"}
 
 
@@ -42,13 +42,22 @@ def require_agreement(name, ours, theirs, tolerance=1e-3):
     np.testing.assert_allclose(ours, theirs, tolerance, 2e-4, err_msg=f"{name}: the libraries' results differ")
 
 
+def warm_up(ask, until_compiled):
+    """Return the reply to the first steps, as if those that a long step needs before it is compiled were among them."""
+    reply = ask(WARM_UP) | {"steps": WARM_UP}
+    while until_compiled and not reply["cache_hits"] and reply["steps"] < LONGEST_WARM_UP:
+        more = ask(10)
+        reply = more | {key: reply[key] + (more | {"steps": 10})[key] for key in ("seconds", "results", "steps")}
+    return reply
+
+
 def measure(name, sizes, peers):
     """Time steady steps under each peer in turn, for several rounds, and keep each one's median."""
     with contextlib.ExitStack() as stack:
         asks, warm = {}, {}
         for peer in peers:
             asks[peer] = stack.enter_context(worker(peer, PEERS[peer], name.split("-")[0], sizes))
-            warm[peer] = asks[peer](WARM_UP)
+            warm[peer] = warm_up(asks[peer], until_compiled=peer == "rushlight")
         if "PyTorch" in peers:
             require_agreement(name, warm["rushlight"]["results"][:COMPARED], warm["PyTorch"]["results"][:COMPARED])
         counts = {peer: max(2, int(ROUND_SECONDS * 3 / asks[peer](3)["seconds"])) for peer in peers}
@@ -61,6 +70,7 @@ def measure(name, sizes, peers):
         peer: {
             "ms": 1000 * statistics.median(reply["seconds"] for reply in rounds[peer]) / counts[peer],
             "warm_up": warm[peer]["seconds"],
+            "steps": warm[peer]["steps"],
             "megabytes": rounds[peer][-1]["megabytes"],
             "growth": rounds[peer][-1]["megabytes"] - rounds[peer][0]["megabytes"],
             "compilations": warm[peer]["compilations"],
@@ -128,15 +138,14 @@ def cold(names):
 
 
 def growth():
-    header("Ten times the", "Of", "Time, PyTorch / rushlight", "Peak memory added, PyTorch / rushlight")
+    header("Ten times the", "Of", "Time, PyTorch / rushlight", "Peak memory added, PyTorch / rushlight", "Warm-up")
     peers = ["PyTorch", "rushlight"]
     for name, keys in GROWTH.items():
         base = measure(name, SIZES[name], peers)
         for key in keys:
             grown = measure(name, SIZES[name] | {key: 10 * (DEFAULTS | SIZES[name])[key]}, peers)
-            row(
-                key, name, *[" / ".join(f"x{grown[p][f] / base[p][f]:.1f}" for p in peers) for f in ("ms", "megabytes")]
-            )
+            ratios = [" / ".join(f"x{grown[p][f] / base[p][f]:.1f}" for p in peers) for f in ("ms", "megabytes")]
+            row(key, name, *ratios, "{steps} steps, {warm_up:.0f} s".format(**grown["rushlight"]))
 
 
 def main():

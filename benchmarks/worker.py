@@ -16,8 +16,9 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def compilations():
-    return sys.modules["rushlight"].metrics()["compilations"] if "rushlight" in sys.modules else 0
+def counts():
+    found = sys.modules["rushlight"].metrics() if "rushlight" in sys.modules else {}
+    return {name: found.get(name, 0) for name in ("compilations", "cache_hits")}
 
 
 def serve(steps):
@@ -27,7 +28,7 @@ def serve(steps):
         started = time.perf_counter()
         results = list(itertools.islice(steps, int(request)))
         seconds = time.perf_counter() - started
-        answer(seconds=seconds, results=results, compilations=compilations(), megabytes=peak_megabytes() - baseline)
+        answer(seconds=seconds, results=results, megabytes=peak_megabytes() - baseline, **counts())
 
 
 def main(kind, name, sizes="{}"):
@@ -42,7 +43,7 @@ def main(kind, name, sizes="{}"):
         return serve(workload(torch.compile if kind == "compiled" else lambda model: model, **json.loads(sizes)))
     started = time.perf_counter()
     results = workload()
-    answer(seconds=time.perf_counter() - started, results=results, compilations=compilations())
+    answer(seconds=time.perf_counter() - started, results=results, **counts())
 
 
 if __name__ == "__main__":

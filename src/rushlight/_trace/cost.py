@@ -17,7 +17,7 @@ _TYPICAL_ITERATIONS = 10
 
 _COMPILE_FIXED = 0.03
 _COMPILE_PER_PRIMITIVE = 1.2e-3
-_COMPILE_DOUBLES_AT = 8000  # Primitives. Compile time grows faster than the program does.
+_COMPILE_DOUBLES_AT = 40_000  # Primitives. Compile time grows faster than the program does.
 
 
 class Cost(NamedTuple):
