@@ -61,7 +61,6 @@ FACTORISATIONS = {
     "cholesky": lambda a: lax.linalg.cholesky(gram(a)),
     "qr": lambda a: [jnp.linalg.qr(m, mode) for m in (a, a.mT) for mode in ("reduced", "complete", "raw")],
     "eigh": lambda a: [lax.linalg.eigh(a[..., :4], lower=lower, symmetrize_input=False) for lower in (True, False)],
-    "eig": lambda a: (jnp.linalg.eig(a[..., :4]), jnp.linalg.eigvals(a[..., :4])),
     "svd": lambda a: [jnp.linalg.svd(a, full, uv) for full, uv in ((True, True), (False, True), (False, False))],
     "triangular": lambda a: [
         lax.linalg.triangular_solve(

@@ -55,4 +55,4 @@ def test_what_cannot_be_exchanged_is_refused():
         with pytest.raises(RuntimeError, match="unused capsule"):
             from_dlpack(source)
     with pytest.raises(ValueError, match="copy=False"):
-        from_dlpack(torch.ones(2, dtype=torch.bfloat16), copy=False)
+        from_dlpack(np.frombuffer(bytes(8), np.float32), copy=False)  # Memory that may not be written.

@@ -121,9 +121,13 @@ def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return of_tensors(_hypot, input, other, promote=COMMON, out=out)
 
 
+def _sinc(x: Array) -> Array:
+    return jnp.sinc(jnp.where(jnp.isinf(x), x * 0, x))  # At infinity, PyTorch gives NaN and some versions of JAX 0.
+
+
 def sinc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return `sin(pi * input) / (pi * input)`, which is one at zero."""
-    return of_tensors(jnp.sinc, input, out=out)
+    return of_tensors(_sinc, input, out=out)
 
 
 def _deg2rad(x: Array) -> Array:

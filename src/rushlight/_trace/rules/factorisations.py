@@ -1,4 +1,7 @@
-"""Rules that hand matrices to SciPy's LAPACK, which is the one that XLA calls, so both tiers choose the same signs."""
+"""Rules that hand matrices to SciPy's LAPACK, which is the one that XLA calls, so both tiers choose the same signs.
+
+`eig` has no rule, because the signs of its vectors differ all the same.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ import scipy  # Its `linalg` is imported on first use.
 from rushlight._trace.rules.site import Maker, Rule, Site, through_xla
 
 _MOST_MATRICES = 4096  # By this many, one at a time in Python has cost as much as compiling.
-_ORDINARY = {"algorithm": None, "implementation": None, "subset_by_index": None, "pivoting": False}
+_ORDINARY = {"algorithm": None, "subset_by_index": None, "pivoting": False}
 
 
 def _each_matrix(site: Site, factor: Callable[..., Sequence[Any]], rank: int = 2) -> Rule | None:
@@ -81,12 +84,6 @@ def _eigh(params: dict[str, Any], a: Any) -> Sequence[Any]:
     return vectors, values
 
 
-def _eig(params: dict[str, Any], a: Any) -> Sequence[Any]:
-    left, right = params["compute_left_eigenvectors"], params["compute_right_eigenvectors"]
-    found = scipy.linalg.eig(a, left=left, right=right)
-    return found if left or right else [found]
-
-
 def _svd(params: dict[str, Any], a: Any) -> Sequence[Any]:
     if not params["compute_uv"]:
         return [scipy.linalg.svdvals(a)]
@@ -100,7 +97,6 @@ def _maker(factor: Callable[..., Sequence[Any]]) -> Maker:
 
 MAKERS: dict[str, Maker] = {
     "cholesky": _maker(_cholesky),
-    "eig": _maker(_eig),
     "eigh": _maker(_eigh),
     "geqrf": _maker(_reflectors),
     "lu": _maker(_lu),

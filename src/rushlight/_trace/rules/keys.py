@@ -52,7 +52,12 @@ def _bits(site: Site) -> Rule:
     shape, dtype = site.results[0].shape, site.results[0].dtype
     count = math.prod(shape)
     draw = _drawing(next(4**power for power in range(6, 32) if 4**power >= count), dtype)
-    return lambda words: draw(words)[:count].reshape(shape)
+
+    def rule(words: Any) -> Any:
+        bits = draw(words)[:count].reshape(shape)
+        return [bits] if site.primitive.multiple_results else bits  # That depends on JAX's version.
+
+    return rule
 
 
 MAKERS: dict[str, Maker] = {
