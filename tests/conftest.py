@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -16,6 +18,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.option.device != "cpu":
         harness.device = resolve(config.option.device)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks the oracle's tables.
 
 
 @pytest.fixture(autouse=True)

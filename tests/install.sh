@@ -3,7 +3,7 @@
 # Installs the committed project into empty environments, from a git URL and from a wheel, and runs a script in each.
 # Then adds real PyTorch to the second, and runs the tests against the installed wheel. ORACLE names another PyTorch.
 set -euo pipefail
-unset PYTHONPATH
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 python=$1 jax=$2 checkout=$PWD
 shift 2
 work=$(mktemp -d)
