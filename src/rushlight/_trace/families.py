@@ -9,6 +9,7 @@ needs a size as a number after all, the symbolic trace fails and it goes on bein
 from __future__ import annotations
 
 import functools
+import gc
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -124,6 +125,7 @@ class Family:
             self._unmatched = [*self._unmatched[-63:], sizes]
             if len(kin) >= _SHAPES_BEFORE_GENERALISING:
                 self._generalise(fn, operands, kin)
+                gc.collect(1)  # With symbols, JAX leaves cycles that hold every caller's frame, and so its tensors.
         return kernel
 
     def _closest(self, sizes: Sizes) -> list[Sizes]:

@@ -36,7 +36,8 @@ def test_matches_pytorch(name):
 
 def test_moving_bounds_compile_once():
     with on_tier(settings.Tier.FUSED):
-        rushlight.arange(0.0, 7.0).tolist()
+        for _ in range(2):  # The first may be traced, which can leave a temporary alive as one more output.
+            rushlight.arange(0.0, 7.0).tolist()
         before = counters.compiling.count
         assert rushlight.arange(5.0, 19.0, 2.0).tolist() == [5, 7, 9, 11, 13, 15, 17]
     assert counters.compiling.count == before
