@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= $(shell for v in 3.15 3.14 3.13 3.12; do python$$v -c '' 2>/dev/null && echo python$$v && break; done)
 BIN := .venv/bin
 
-# The test packages are compiled to bytecode as they are imported, which is quicker than compiling them all.
+# The tests start many processes, which should not each compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: lowering installs notebooks reference demo test bench conformance fuzz models examples
@@ -15,13 +15,14 @@ test: .venv/.oracle
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2
 
 bench: .venv/.oracle
 	$(BIN)/python -m benchmarks $(ONLY)
 
 conformance: .venv/.oracle
 	$(BIN)/python -m conformance
+	$(BIN)/pytest -q -n 2 -m sweep
 
 # SEEDS gives the first seed and how many to try, as in `make fuzz SEEDS="500 100"`.
 fuzz: .venv/.oracle
@@ -63,8 +64,8 @@ models: .venv/.oracle .venv-models/.installed
 
 # PyTorch is only the tests' oracle. It goes in first and pinned, so that nothing else chooses a version of it.
 .venv/.oracle: .venv/.installed
-	$(BIN)/pip install -q --no-compile torch==2.13.0
-	$(BIN)/pip install -q --no-compile -e '.[test]'
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e '.[test]'
 	touch $@
 
 # Other people's libraries, in an environment that has no PyTorch.

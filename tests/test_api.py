@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import rushlight
-from conformance import ops
+from conformance import ops, sweep
 from conformance.bridge import carry, tensors_in
 from rushlight._ops.aten import AtenMethods
 from tests.harness import TIERS, assert_same, on_tier, plain
@@ -184,8 +184,12 @@ def has_other_forms(op):
     )
 
 
+WITH_FORMS = [name for name, op in ops.ENTRIES.items() if has_other_forms(op)]
+QUICK = sweep.drawn(WITH_FORMS, 60, 0)
+
+
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
-@pytest.mark.parametrize("name", [name for name, op in ops.ENTRIES.items() if has_other_forms(op)])
+@pytest.mark.parametrize("name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.sweep) for n in WITH_FORMS])
 def test_forms_agree(name):
     with on_tier(TIERS[0]):
         assert disagreements(ops.ENTRIES[name]) == {}

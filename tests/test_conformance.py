@@ -40,6 +40,7 @@ def test_entry_agrees_when_compiled(name):
     assert outcome.samples and not outcome.failures
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.xfail(reason=GAPS[name])) for name in GAPS])
 def test_known_gap(name):
     assert not outcome_of(name, sweep.Options([GAP_DTYPES.get(name, "float16")])).failures
