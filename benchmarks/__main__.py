@@ -43,11 +43,11 @@ def require_agreement(name, ours, theirs, tolerance=1e-3):
 
 
 def warm_up(ask, until_compiled):
-    """Return the reply to the first steps, as if those that a long step needs before it is compiled were among them."""
-    reply = ask(WARM_UP) | {"steps": WARM_UP}
-    while until_compiled and not reply["cache_hits"] and reply["steps"] < LONGEST_WARM_UP:
+    """Take the first steps, and more while a long step is still interpreted. Return one reply for them all."""
+    reply = ask(WARM_UP)
+    while until_compiled and not reply["cache_hits"] and len(reply["results"]) < LONGEST_WARM_UP:
         more = ask(10)
-        reply = more | {key: reply[key] + (more | {"steps": 10})[key] for key in ("seconds", "results", "steps")}
+        reply = more | {key: reply[key] + more[key] for key in ("seconds", "results")}
     return reply
 
 
@@ -70,7 +70,7 @@ def measure(name, sizes, peers):
         peer: {
             "ms": 1000 * statistics.median(reply["seconds"] for reply in rounds[peer]) / counts[peer],
             "warm_up": warm[peer]["seconds"],
-            "steps": warm[peer]["steps"],
+            "steps": len(warm[peer]["results"]),
             "megabytes": rounds[peer][-1]["megabytes"],
             "growth": rounds[peer][-1]["megabytes"] - rounds[peer][0]["megabytes"],
             "compilations": warm[peer]["compilations"],

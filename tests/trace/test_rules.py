@@ -47,6 +47,8 @@ FUNCTIONS = {
         for shape, dtype in (((3, 5), np.float32), ((70, 70), np.float64))
     ],
     "fourier": lambda x, i: (jnp.fft.rfftn(x), jnp.fft.irfftn(x + 1j * x[::-1], (3, 6)), jnp.fft.ifft(jnp.fft.fft2(x))),
+    "not-positive-definite": lambda x, i: lax.linalg.cholesky(x[..., :4]),
+    "not-finite": lambda x, i: lax.linalg.eigh(x[..., :4].at[0].set(np.nan))[1],
     "without-a-rule": lambda x, i: lax.linalg.hessenberg(x[..., :4]),
 }
 
@@ -68,10 +70,6 @@ FACTORISATIONS = {
         )
         for left, lower, t, c, unit in itertools.product((False, True), repeat=5)
     ],
-}
-FUNCTIONS |= {
-    "not-positive-definite": lambda x, i: lax.linalg.cholesky(x[..., :4]),
-    "not-finite": lambda x, i: lax.linalg.eigh(x[..., :4].at[0].set(np.nan))[1],
 }
 
 
